@@ -18,7 +18,7 @@ from reconciler.cluster.scrub import scrub
 from reconciler.config.load import load_config
 from reconciler.config.settings import Settings
 from reconciler.definitions import kustomize  # noqa: F401 (loaded now, so that it is instrumented)
-from reconciler.definitions.catalog import Library
+from reconciler.definitions.catalog import CatalogLoader
 from reconciler.definitions.compose import Composer
 from reconciler.definitions.copies import copy_requests
 from reconciler.definitions.kustomize.dotenv import ksops_dialect, kustomize_dialect
@@ -39,7 +39,7 @@ _NAMESPACES = {"app": Namespace({}), "team-a": Namespace({"tls": "yes"})}
 @cache
 def _library():
     fields = {"keys": {"age_files": [KEY_FILE]}, "kustomize": {"name_hash": True}}
-    return Library(Settings(**fields, allow_plaintext=True, copy_sources=["one/*/*"]))
+    return CatalogLoader(Settings(**fields, allow_plaintext=True, copy_sources=["one/*/*"]))
 
 
 def _yaml(raw):

@@ -9,8 +9,8 @@ from typing import NoReturn
 import click
 
 from reconciler import __version__
-from reconciler.cli.habits import Group
 from reconciler.cli.options import Options, flags, given_options
+from reconciler.cli.suggestions import Group
 
 _SOURCE = ("worktree", "ref")
 _CHOICE = ("cluster", "selector")
@@ -43,12 +43,12 @@ def main(context: click.Context, /, once: bool, watch: bool, **_: object) -> Non
 
     def work(options: Options) -> int:
         if once:
-            from reconciler.cli.passes import run_once
+            from reconciler.cli.once import run_once
 
             return run_once(options)
-        from reconciler.cli import lasting
+        from reconciler.cli import daemon
 
-        return lasting.watch(options) if watch else lasting.serve(options)
+        return daemon.watch(options) if watch else daemon.serve(options)
 
     _run(work, log_level="warning" if once or watch else "info")
 
@@ -60,7 +60,7 @@ def explain(secret: str, **_: object) -> None:
     """Say why a Secret is on each cluster, or why it is not."""
 
     def work(options: Options) -> int:
-        from reconciler.cli.named import run_explain
+        from reconciler.cli.inspect import run_explain
 
         return run_explain(options, secret)
 
@@ -74,7 +74,7 @@ def check(strict: bool, **_: object) -> None:
     """Validate the config and this checkout. Needs no cluster and no keys."""
 
     def work(options: Options) -> int:
-        from reconciler.cli.reviews import run_check
+        from reconciler.cli.review import run_check
 
         return run_check(options, strict=strict)
 
@@ -88,7 +88,7 @@ def diff(base: str, **_: object) -> None:
     """Show what this checkout changes. Needs no cluster and no keys."""
 
     def work(options: Options) -> int:
-        from reconciler.cli.reviews import run_diff
+        from reconciler.cli.review import run_diff
 
         return run_diff(options, base)
 
@@ -107,7 +107,7 @@ def import_(secrets: tuple[str, ...], into: str | None, **_: object) -> None:
     """Write live Secrets to new encrypted files in this checkout."""
 
     def work(options: Options) -> int:
-        from reconciler.cli.named import run_import
+        from reconciler.cli.inspect import run_import
 
         return run_import(options, secrets, into)
 
@@ -121,7 +121,7 @@ def release(delete: bool, **_: object) -> None:
     """Stop managing a cluster's Secrets. A preview, without --apply."""
 
     def work(options: Options) -> int:
-        from reconciler.cli.passes import run_release
+        from reconciler.cli.once import run_release
 
         return run_release(options, delete=delete)
 

@@ -12,7 +12,7 @@ from reconciler.cli.inputs import selector_of
 from reconciler.cli.options import Options
 from reconciler.cli.output import show
 from reconciler.config.load import find_config
-from reconciler.daemon.outbound import HttpFailure, read_line, send
+from reconciler.daemon.notify.client import HttpFailure, read_line, send
 from reconciler.model.change import WRITES
 from reconciler.model.errors import ConfigError, Problem, ReconcilerError
 from reconciler.model.report import ClusterReport, ClusterState, Report

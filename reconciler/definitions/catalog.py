@@ -6,9 +6,9 @@ from typing import NamedTuple
 from reconciler import sops
 from reconciler.config.fleet import LayerSettings
 from reconciler.config.settings import Settings
-from reconciler.definitions.builds import Builds
 from reconciler.definitions.contents import Contents, Fault
 from reconciler.definitions.files import Files, Memory, join
+from reconciler.definitions.layer_cache import LayerCache
 from reconciler.model.errors import Problem
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.target import Target
@@ -20,7 +20,7 @@ class Layer(NamedTuple):
     contents: Contents
 
 
-class Library:
+class CatalogLoader:
     """Reads snapshot after snapshot under one set of settings, and remembers unchanged files."""
 
     def __init__(
@@ -35,7 +35,7 @@ class Library:
         self.decryptor = decryptor or sops.Decryptor(settings.keys)
         self._keys_optional = keys_optional
         self._memory: Memory = {}
-        self._builds = Builds()
+        self._builds = LayerCache()
 
     def catalog(self, snapshot: Snapshot) -> "Catalog":
         files = Files(snapshot, self.decryptor, self._memory, keys_optional=self._keys_optional)
@@ -46,7 +46,7 @@ class Library:
 class Catalog:
     """Safe to share among threads. What it has read stays as read, failures included."""
 
-    def __init__(self, files: Files, settings: Settings, builds: Builds) -> None:
+    def __init__(self, files: Files, settings: Settings, builds: LayerCache) -> None:
         self.files = files
         self.builds = builds
         self.settings = settings

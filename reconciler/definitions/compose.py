@@ -5,9 +5,14 @@ from dataclasses import dataclass, field, replace
 from itertools import combinations
 
 from reconciler.definitions.catalog import Catalog, Layer
-from reconciler.definitions.combine import combine
 from reconciler.definitions.contents import Fault
-from reconciler.definitions.placing import Link, Namespaces, NamespacesUnknown, Site
+from reconciler.definitions.merge import combine
+from reconciler.definitions.placement import (
+    ClusterLayers,
+    LayeredDefinition,
+    Namespaces,
+    NamespacesUnknown,
+)
 from reconciler.model.errors import Problem, Unreadable
 from reconciler.model.identity import SecretId
 from reconciler.model.target import Target
@@ -31,7 +36,7 @@ class Composer:
     """Composes one cluster. Kept from pass to pass, it redoes only the names that changed."""
 
     def __init__(self) -> None:
-        self._site: Site | None = None
+        self._site: ClusterLayers | None = None
         self._context: object = None
         self._secrets: dict[SecretId, Wanted | Blocked] = {}
         self._namespaces_of: dict[str, tuple[str, ...]] = {}
@@ -39,7 +44,7 @@ class Composer:
 
     def compose(self, catalog: Catalog, target: Target, namespaces: Namespaces | None) -> Desired:
         layers = catalog.layers_for(target)
-        site = Site(target, layers, namespaces, catalog.settings.default_namespace)
+        site = ClusterLayers(target, layers, namespaces, catalog.settings.default_namespace)
         faults = [
             (depth, fault) for depth, layer in enumerate(layers) for fault in layer.contents.faults
         ]
@@ -57,7 +62,9 @@ class Composer:
         self._site, self._context = site, context
         return self._assemble(site, faults)
 
-    def _redo(self, name: str, site: Site, opaque: dict[int, Fault], may_restart: bool) -> None:
+    def _redo(
+        self, name: str, site: ClusterLayers, opaque: dict[int, Fault], may_restart: bool
+    ) -> None:
         for namespace in self._namespaces_of.pop(name, ()):
             del self._secrets[SecretId(namespace, name)]
         placing = site.place(name)
@@ -67,7 +74,7 @@ class Composer:
             remarks.problems.append(problem)
             remarks.unknown = _blocked_by(problem, invalid=invalid)
             remarks.broken |= invalid
-        results: dict[tuple[Link, ...], Wanted | Blocked] = {}
+        results: dict[tuple[LayeredDefinition, ...], Wanted | Blocked] = {}
         for namespace, links in placing.chains.items():
             chain = tuple(links)
             if chain not in results:
@@ -79,7 +86,7 @@ class Composer:
         if remarks.problems or remarks.warnings or remarks.outside:
             self._remarks[name] = remarks
 
-    def _assemble(self, site: Site, faults: Sequence[tuple[int, Fault]]) -> Desired:
+    def _assemble(self, site: ClusterLayers, faults: Sequence[tuple[int, Fault]]) -> Desired:
         secrets = dict(self._secrets)
         remarks = dict(sorted(self._remarks.items()))
         unknown = {name: said.unknown for name, said in remarks.items() if said.unknown}
@@ -120,7 +127,7 @@ class Composer:
         )
 
 
-def _changed_names(before: Site, after: Site) -> set[str]:
+def _changed_names(before: ClusterLayers, after: ClusterLayers) -> set[str]:
     names: set[str] = set()
     moved = before.namespaces is not after.namespaces and before.namespaces != after.namespaces
     for old, new in zip(before.layers, after.layers, strict=True):
@@ -146,7 +153,7 @@ def _overlaps(layers: Sequence[Layer]) -> Iterator[tuple[int, Fault]]:
                     yield depth, Fault(Problem(it.file, message), (it.claim,), invalid=True)
 
 
-def _shadowed(chain: Sequence[Link], opaque: dict[int, Fault]) -> Blocked | None:
+def _shadowed(chain: Sequence[LayeredDefinition], opaque: dict[int, Fault]) -> Blocked | None:
     """The hold on a Secret whose result a file with unknown names could change."""
     for depth, fault in opaque.items():
         settled = any(
@@ -159,7 +166,9 @@ def _shadowed(chain: Sequence[Link], opaque: dict[int, Fault]) -> Blocked | None
     return None
 
 
-def _combined(chain: Sequence[Link], remarks: _Remarks, may_restart: bool) -> Wanted | Blocked:
+def _combined(
+    chain: Sequence[LayeredDefinition], remarks: _Remarks, may_restart: bool
+) -> Wanted | Blocked:
     last = chain[-1].definition
     try:
         wanted = combine(chain)

@@ -12,6 +12,10 @@ from reconciler.model.target import Target
 from reconciler.model.value import Value
 from reconciler.model.wanted import NO_STEERING, Steering
 
+KUSTOMIZATION_NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
+NEEDS_HASH = "kustomize.config.k8s.io/needs-hash"
+HASH_UNKNOWN = "without keys, its name is shown without its hash"
+
 
 @dataclass(frozen=True, slots=True)
 class Document:
@@ -124,3 +128,8 @@ class Contents:
     @property
     def selects_namespaces(self) -> bool:
         return any(definition.placement.namespace_selector for definition in self.fan_outs)
+
+
+def sealed_contents(path: str) -> Contents:
+    message = "its Secrets' names are encrypted and there is no key for it, so it was not read"
+    return Contents(warnings=(Problem(path, message),))

@@ -6,10 +6,10 @@ from fnmatch import fnmatchcase
 from functools import cache
 
 from reconciler.definitions.catalog import Catalog
-from reconciler.definitions.combine import in_force
-from reconciler.definitions.placing import Site, meets_its_source
-from reconciler.definitions.placing import source_address as source_address
-from reconciler.definitions.rules import checked
+from reconciler.definitions.merge import in_force
+from reconciler.definitions.placement import ClusterLayers, meets_its_source
+from reconciler.definitions.placement import source_address as source_address
+from reconciler.definitions.validate import checked
 from reconciler.model.errors import Unreadable
 from reconciler.model.identity import SecretAddress, SecretId
 from reconciler.model.target import Namespace, Target
@@ -98,7 +98,9 @@ def _next_source(
         return None
     layers = catalog.layers_for(target)
     namespaces = {address.namespace: Namespace(labels=None)}
-    site = Site(target, layers, namespaces, catalog.settings.default_namespace, assume_labels=True)
+    site = ClusterLayers(
+        target, layers, namespaces, catalog.settings.default_namespace, assume_labels=True
+    )
     chain = site.place(address.name).chains.get(address.namespace, [])
     for link in reversed(in_force(chain)):
         if template := link.definition.steering.copy_from:

@@ -8,17 +8,13 @@ from typing import cast
 
 from reconciler import sops
 from reconciler.config.settings import Settings
-from reconciler.definitions import signs
-from reconciler.definitions.contents import Contents, Document, Fault
+from reconciler.definitions import detect
+from reconciler.definitions.contents import NEEDS_HASH, Contents, Document, Fault, sealed_contents
 from reconciler.definitions.files import Files
+from reconciler.definitions.ignored import is_kustomization, with_unfollowed
 from reconciler.definitions.manifest import define
-from reconciler.definitions.unfollowed import is_kustomization, with_unfollowed
 from reconciler.model.errors import Problem, Unreadable
 from reconciler.model.snapshot import Entry
-
-KUSTOMIZATION_NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
-NEEDS_HASH = "kustomize.config.k8s.io/needs-hash"
-HASH_UNKNOWN = "without keys, its name is shown without its hash"
 
 _EXTENSIONS = (".yaml", ".yml", ".json")
 _BATCH = 200  # Files parsed at a time, so that a large repo's trees are never all in memory.
@@ -97,20 +93,20 @@ def _read_batch(
     parsed: list[tuple[sops.SopsFile, str]] = []
     for path, raw in zip(paths, files.read(paths), strict=True):
         if isinstance(raw, Unreadable):
-            yield path, signs.fault_of(path, raw)
+            yield path, detect.fault_of(path, raw)
             continue
-        text = signs.loose_text(raw)
-        if not signs.may_hold_secrets(text):
+        text = detect.loose_text(raw)
+        if not detect.may_hold_secrets(text):
             yield path, _NOTHING
         else:
             try:
                 # Going by the extension, db.YAML would be read as bytes, and pass for a removal.
                 file = sops.parse(path, raw, "json" if path.lower().endswith(".json") else "yaml")
             except Unreadable as error:
-                shows = signs.wreck_shows_secret(text)
-                yield path, signs.fault_of(path, error, text) if shows else _NOTHING
+                shows = detect.wreck_shows_secret(text)
+                yield path, detect.fault_of(path, error, text) if shows else _NOTHING
                 continue
-            if signs.text_shows_secret(text) or signs.secrets_among(file.visible()):
+            if detect.text_shows_secret(text) or detect.secrets_among(file.visible()):
                 parsed.append((file, text))
             else:
                 yield path, _NOTHING
@@ -118,17 +114,17 @@ def _read_batch(
     for (file, text), documents in zip(parsed, decrypted, strict=True):
         if not isinstance(documents, Unreadable):
             yield file.path, _contents(file.path, documents, files, settings)
-        elif isinstance(documents, sops.NoKey) and not signs.secrets_among(file.visible()):
+        elif isinstance(documents, sops.NoKey) and not detect.secrets_among(file.visible()):
             yield file.path, _NOTHING
         else:
-            yield file.path, signs.fault_of(file.path, documents, text, file)
+            yield file.path, detect.fault_of(file.path, documents, text, file)
 
 
 def _contents(
     path: str, documents: list[object], files: Files, settings: Settings
 ) -> Contents | Fault:
-    bodies = signs.secrets_among(documents)
-    if path in files.sealed and any(signs.has_sealed_identity(body) for body in bodies):
+    bodies = detect.secrets_among(documents)
+    if path in files.sealed and any(detect.has_sealed_identity(body) for body in bodies):
         return sealed_contents(path)
     try:
         named = [_with_final_name(body, settings) for body in bodies]
@@ -137,11 +133,6 @@ def _contents(
     return define(
         (Document(path, body) for body in named), allow_plaintext=settings.allow_plaintext
     )
-
-
-def sealed_contents(path: str) -> Contents:
-    message = "its Secrets' names are encrypted and there is no key for it, so it was not read"
-    return Contents(warnings=(Problem(path, message),))
 
 
 def _with_final_name(body: Mapping[str, object], settings: Settings) -> Mapping[str, object]:

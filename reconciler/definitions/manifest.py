@@ -8,9 +8,9 @@ import re
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 
-from reconciler.definitions import steering
+from reconciler.definitions import annotations as steering
 from reconciler.definitions.contents import Contents, Definition, Document, Fault
-from reconciler.definitions.signs import (
+from reconciler.definitions.detect import (
     ENVELOPE,
     SECTIONS,
     claim_of,

@@ -9,13 +9,13 @@ from functools import partial
 from reconciler.cluster.errors import ClusterError, Refused, explain
 from reconciler.cluster.secrets import collection_path
 from reconciler.engine import restart
-from reconciler.engine.contests import is_drift
+from reconciler.engine.cluster_state import ClusterCache, WatchTarget
+from reconciler.engine.contention import is_drift
+from reconciler.engine.context import ReconcileContext
 from reconciler.engine.execute import UPSERTS, Executor
-from reconciler.engine.fleet import Member
-from reconciler.engine.neighbours import Neighbours, Standing
+from reconciler.engine.fleet import Cluster
+from reconciler.engine.fleet_state import ClusterProgress, FleetStateReader
 from reconciler.engine.observe import observe
-from reconciler.engine.run import Run
-from reconciler.engine.session import Interest, Session
 from reconciler.model.change import DELETIONS, TROUBLES, WRITES, Action, Change
 from reconciler.model.errors import Problem, describe
 from reconciler.model.marks import OWNER_LABEL
@@ -25,7 +25,9 @@ from reconciler.plan.planner import Planner
 from reconciler.plan.step import Step
 
 
-def reconcile_cluster(session: Session, run: Run, neighbours: Neighbours) -> ClusterReport:
+def reconcile_cluster(
+    session: ClusterCache, run: ReconcileContext, neighbours: FleetStateReader
+) -> ClusterReport:
     """The session's inventory must be listed. Whatever goes wrong ends up in the report."""
     member = session.member
     try:
@@ -38,7 +40,9 @@ def reconcile_cluster(session: Session, run: Run, neighbours: Neighbours) -> Clu
         return unreachable_report(member, error, session)
 
 
-def unreachable_report(member: Member, error: Exception, session: Session | None) -> ClusterReport:
+def unreachable_report(
+    member: Cluster, error: Exception, session: ClusterCache | None
+) -> ClusterReport:
     reason = explain(error) if isinstance(error, ClusterError) else describe(error)
     if isinstance(error, Refused) and error.code == 401:
         reason += "; its credentials were not accepted, so renew them"
@@ -53,7 +57,7 @@ def unreachable_report(member: Member, error: Exception, session: Session | None
     )
 
 
-def _twin_report(member: Member, twin: str) -> ClusterReport:
+def _twin_report(member: Cluster, twin: str) -> ClusterReport:
     first, second = sorted([member.name, twin])
     reason = (
         f"{first} and {second} are one cluster, so neither is written; "
@@ -65,7 +69,11 @@ def _twin_report(member: Member, twin: str) -> ClusterReport:
 
 class _Pass:
     def __init__(
-        self, session: Session, run: Run, neighbours: Neighbours, planner: Planner
+        self,
+        session: ClusterCache,
+        run: ReconcileContext,
+        neighbours: FleetStateReader,
+        planner: Planner,
     ) -> None:
         self.session, self.run, self.neighbours = session, run, neighbours
         self.name = session.member.name
@@ -90,7 +98,7 @@ class _Pass:
         self._each(
             self.executor.write, self._having(UPSERTS), "Writing" if applying else "Checking"
         )
-        standing = Standing(self.run.catalog, self.desired, dict(self.steps))
+        standing = ClusterProgress(self.run.catalog, self.desired, dict(self.steps))
         self.neighbours.publish(self.name, standing)
         if self._having(DELETIONS):
             self._delete(standing)
@@ -101,7 +109,7 @@ class _Pass:
         self._remember()
         return self._report()
 
-    def _delete(self, standing: Standing) -> None:
+    def _delete(self, standing: ClusterProgress) -> None:
         to_all = deletions.to_all_deletions(self._having(Action), self.desired, self.policy)
         names = {step.change.id.name for step in self._having([Action.DELETE])}
         view = self.neighbours.view(self.name, standing, names, self.run)
@@ -179,7 +187,7 @@ class _Pass:
                 namespace, name = step.change.id
                 if step.live or step.wanted.steering.metadata_only:
                     session.interests.add(
-                        Interest(collection_path(namespace if scoped else None), name)
+                        WatchTarget(collection_path(namespace if scoped else None), name)
                     )
         session.plan, session.steps = self.plan, self.steps
 

@@ -11,10 +11,10 @@ from reconciler.cluster import namespaces, secrets
 from reconciler.cluster.api import Object
 from reconciler.cluster.errors import ClusterError, Refused, Unreachable, explain
 from reconciler.cluster.live import parse_live
+from reconciler.engine.cluster_state import ClusterCache, WatchTarget
+from reconciler.engine.context import ReconcileContext
 from reconciler.engine.observe import look_up_owners
 from reconciler.engine.recreate import RecreateFailed, recreate
-from reconciler.engine.run import Run
-from reconciler.engine.session import Interest, Session
 from reconciler.model.change import DELETIONS, Action
 from reconciler.model.marks import RESTART_TOKEN
 from reconciler.model.observed import Live
@@ -32,7 +32,7 @@ _READ_ONLY = "these credentials may not write here"
 class Executor:
     """A step that comes back as None is no longer any concern of ours."""
 
-    def __init__(self, session: Session, run: Run, planner: Planner) -> None:
+    def __init__(self, session: ClusterCache, run: ReconcileContext, planner: Planner) -> None:
         self.new_namespaces: set[str] = set()
         self.outage: ClusterError | None = None
         self._session, self._run, self._planner = session, run, planner
@@ -203,7 +203,7 @@ class Executor:
             remedy = "Grant that to our credentials; the manifests in config/ show the roles."
             return step.ending(Action.FAILED, error.explain(), remedy)
         if error.is_missing and error.mentions(f'namespaces "{namespace}"'):
-            self._session.interests.add(Interest(namespaces.PATH, namespace))
+            self._session.interests.add(WatchTarget(namespaces.PATH, namespace))
             return step.ending(Action.WAITING, *missing_namespace(namespace))
         if error.code == 403 and not error.by_admission and error.mentions("is being terminated"):
             return step.ending(Action.WAITING, *ending_namespace(namespace))

@@ -30,7 +30,7 @@ _ARGO_NAMESPACE = "argocd"
 
 
 @dataclass(frozen=True, slots=True)
-class Member:
+class Cluster:
     target: Target
     access: Access | None
     is_target: bool = True
@@ -58,7 +58,7 @@ class Member:
 
 @dataclass(frozen=True)
 class Fleet:
-    members: Mapping[str, Member]
+    members: Mapping[str, Cluster]
     problems: tuple[Problem, ...] = ()
     warnings: tuple[Problem, ...] = ()
     is_whole: bool = True  # False: a discovery failed, so there may be more clusters.
@@ -67,14 +67,14 @@ class Fleet:
     def targets(self) -> Mapping[str, Target]:
         return {name: member.target for name, member in self.members.items() if member.is_target}
 
-    def matching(self, names: Sequence[str], selector: Selector | None) -> list[Member]:
+    def matching(self, names: Sequence[str], selector: Selector | None) -> list[Cluster]:
         return [
             self.members[name]
             for name, target in self.targets.items()
             if (not names or name in names) and (not selector or selector.matches(target.labels))
         ]
 
-    def choose(self, names: Sequence[str], selector: Selector | None) -> list[Member]:
+    def choose(self, names: Sequence[str], selector: Selector | None) -> list[Cluster]:
         """As `matching`, but a name or selector that finds nothing is an error."""
         for name in names:
             if name in self.members and name not in self.targets:
@@ -107,14 +107,14 @@ def kubeconfig_paths(entry: ClusterSettings) -> tuple[Path, ...]:
     return (entry.kubeconfig,) if entry.kubeconfig else tuple(default_paths())
 
 
-def listed_members(settings: Settings) -> list[Member]:
+def listed_members(settings: Settings) -> list[Cluster]:
     """Reads kubeconfigs, but contacts nothing."""
     read: ReadKubeconfig = cache(Kubeconfig.from_files)
     entries = settings.clusters or (_current_context(read),)
     return [_listed(settings, entry, read) for entry in entries]
 
 
-def discoverer(settings: Settings, entry: DiscoverySettings, host: Member) -> Discoverer:
+def discoverer(settings: Settings, entry: DiscoverySettings, host: Cluster) -> Discoverer:
     api = host.connect(settings.request_timeout, may_write=lambda: False)
     if entry.kind == "argocd":
         return Discoverer(api, entry, entry.from_namespaces or (_ARGO_NAMESPACE,))
@@ -123,7 +123,7 @@ def discoverer(settings: Settings, entry: DiscoverySettings, host: Member) -> Di
 
 def assemble(
     settings: Settings,
-    listed: Sequence[Member],
+    listed: Sequence[Cluster],
     found: Sequence[Sequence[Found] | None],
     failures: Mapping[int, ClusterError],
 ) -> Fleet:
@@ -137,7 +137,7 @@ def assemble(
         if clusters == []:
             warnings.append(_nothing_found(entry))
         for cluster in clusters or ():
-            if isinstance(result := _discovered(settings, entry, cluster), Member):
+            if isinstance(result := _discovered(settings, entry, cluster), Cluster):
                 members.append(result)
             else:
                 warnings.append(result)
@@ -199,8 +199,8 @@ def _current_context(read: ReadKubeconfig) -> ClusterSettings:
     return ClusterSettings(name="current").model_copy(update={"name": context, "context": context})
 
 
-def _listed(settings: Settings, entry: ClusterSettings, read: ReadKubeconfig) -> Member:
-    member = Member(
+def _listed(settings: Settings, entry: ClusterSettings, read: ReadKubeconfig) -> Cluster:
+    member = Cluster(
         target_of(settings, entry, entry.name),
         access=None,
         is_target=entry.target,
@@ -227,7 +227,7 @@ def _access(entry: ClusterSettings, read: ReadKubeconfig) -> Access:
     return in_cluster() if entry.in_cluster else read(kubeconfig_paths(entry)).access(entry.context)
 
 
-def _discovered(settings: Settings, entry: DiscoverySettings, found: Found) -> Member | Problem:
+def _discovered(settings: Settings, entry: DiscoverySettings, found: Found) -> Cluster | Problem:
     address = SecretAddress(entry.from_, *found.credentials)
     name = entry.name.format(name=found.name, namespace=address.namespace)
     target = target_of(settings, entry, name)
@@ -241,7 +241,7 @@ def _discovered(settings: Settings, entry: DiscoverySettings, found: Found) -> M
     else:
         labels = {**found.labels, **entry.labels}
         target = replace(target, labels=labels, namespaces=tuple(namespaces) or target.namespaces)
-        return Member(
+        return Cluster(
             target,
             found.access,
             state=found.state,

@@ -7,9 +7,9 @@ from reconciler.cluster import namespaces as namespace_requests
 from reconciler.cluster import secrets
 from reconciler.cluster.errors import Refused
 from reconciler.definitions.copies import copy_requests, with_copies
-from reconciler.engine.run import Run
-from reconciler.engine.session import Interest, Session
-from reconciler.engine.sources import Original
+from reconciler.engine.cluster_state import ClusterCache, WatchTarget
+from reconciler.engine.context import ReconcileContext
+from reconciler.engine.copy_sources import LiveSource
 from reconciler.model.errors import Problem
 from reconciler.model.identity import OwnerId, OwnerReference, SecretAddress, SecretId
 from reconciler.model.observed import Live, Observed, OwnerState
@@ -20,7 +20,7 @@ from reconciler.plan.policy import Policy
 ReadSources = Callable[[Collection[SecretAddress]], Mapping[SecretAddress, CopySource | Blocked]]
 
 
-def observe(session: Session, run: Run, read_sources: ReadSources) -> Planner:
+def observe(session: ClusterCache, run: ReconcileContext, read_sources: ReadSources) -> Planner:
     """Uses the inventory as it is. Raises a ClusterError if the cluster cannot be seen whole."""
     session.interests = set()
     live, denied = session.inventory.secrets()
@@ -30,7 +30,9 @@ def observe(session: Session, run: Run, read_sources: ReadSources) -> Planner:
     )
     namespaces = session.inventory.namespaces(with_labels=by_labels)
     if by_labels:
-        session.interests.update(Interest(namespace_requests.PATH, it) for it in target.namespaces)
+        session.interests.update(
+            WatchTarget(namespace_requests.PATH, it) for it in target.namespaces
+        )
     observed = Observed(
         live,
         namespaces,
@@ -54,7 +56,9 @@ def observe(session: Session, run: Run, read_sources: ReadSources) -> Planner:
 
 
 def look_up_owners(
-    session: Session, run: Run, wanted_secrets: Iterable[tuple[SecretId, Wanted | Blocked]]
+    session: ClusterCache,
+    run: ReconcileContext,
+    wanted_secrets: Iterable[tuple[SecretId, Wanted | Blocked]],
 ) -> dict[tuple[str, OwnerId], OwnerState]:
     named = {
         (secret.namespace, owner.id): (secret.namespace, owner)
@@ -66,7 +70,7 @@ def look_up_owners(
     def look_up(entry: tuple[str, OwnerReference]) -> OwnerState:
         state = session.owners.look_up(*entry)
         if path := session.owners.collection_path(*entry):
-            session.interests.add(Interest(path, entry[1].name))
+            session.interests.add(WatchTarget(path, entry[1].name))
         return state
 
     return dict(zip(named, run.pool.map(look_up, list(named.values())), strict=True))
@@ -96,7 +100,7 @@ def _sparing_sources(
     for secret, request in requests.items():
         source = sources[request] if isinstance(request, SecretAddress) else None
         live = observed.secrets.get(secret)
-        if isinstance(source, Original) and live and live.uid == source.uid:
+        if isinstance(source, LiveSource) and live and live.uid == source.uid:
             spared.add(secret)
             message = f"{cluster}/{secret} is left alone, because it is its own source {request}"
             warnings.append(Problem(None, message))
@@ -115,7 +119,9 @@ def _sparing_sources(
     )
 
 
-def _with_unlabelled(session: Session, run: Run, desired: Desired, observed: Observed) -> Observed:
+def _with_unlabelled(
+    session: ClusterCache, run: ReconcileContext, desired: Desired, observed: Observed
+) -> Observed:
     missing = {
         secret
         for secret in session.plan.in_doubt(desired.secrets, observed.secrets)
@@ -140,7 +146,7 @@ def _with_unlabelled(session: Session, run: Run, desired: Desired, observed: Obs
     return replace(observed, secrets=all_secrets, unreadable_secrets=unreadable)
 
 
-def _policy(session: Session, run: Run) -> Policy:
+def _policy(session: ClusterCache, run: ReconcileContext) -> Policy:
     member, settings, intent = session.member, run.catalog.settings, run.intent
     return Policy(
         owner=settings.name,

@@ -5,25 +5,25 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import closing, suppress
 
 from reconciler.engine.cluster_pass import reconcile_cluster, unreachable_report
-from reconciler.engine.fleet import Fleet, Member
-from reconciler.engine.neighbours import Neighbours, Standing
-from reconciler.engine.roll_call import RollCall
-from reconciler.engine.run import Run
-from reconciler.engine.session import Session
-from reconciler.engine.sources import SourceReader
+from reconciler.engine.cluster_state import ClusterCache
+from reconciler.engine.context import ReconcileContext
+from reconciler.engine.copy_sources import SourceReader
+from reconciler.engine.duplicate_clusters import DuplicateDetector
+from reconciler.engine.fleet import Cluster, Fleet
+from reconciler.engine.fleet_state import ClusterProgress, FleetStateReader
 from reconciler.model.errors import Problem
 from reconciler.model.identity import SecretAddress
 from reconciler.model.report import ClusterReport, ClusterState, Report
 from reconciler.model.wanted import Blocked, CopySource
 
 
-def reconcile_once(run: Run, members: Sequence[Member]) -> Report:
+def reconcile_once(run: ReconcileContext, members: Sequence[Cluster]) -> Report:
     """After an interrupt, the writes in flight finish and the rest are reported as not done."""
     reports: dict[str, ClusterReport] = {}
     interrupted = threading.Event()
-    with closing(_Company(members)) as company:
+    with closing(_OnceFleetState(members)) as company:
 
-        def work(member: Member) -> None:
+        def work(member: Cluster) -> None:
             try:
                 reports[member.name] = _visit(member, run, company, interrupted)
             finally:
@@ -70,12 +70,12 @@ def fleet_report(
 
 
 def _visit(
-    member: Member, run: Run, company: "_Company", interrupted: threading.Event
+    member: Cluster, run: ReconcileContext, company: "_OnceFleetState", interrupted: threading.Event
 ) -> ClusterReport:
     if member.state is not ClusterState.OK:
         return ClusterReport(member.name, member.state, reason=member.reason)
     try:
-        session = Session(member, run.catalog.settings, lambda: not interrupted.is_set())
+        session = ClusterCache(member, run.catalog.settings, lambda: not interrupted.is_set())
         with closing(session.api):
             if len(run.fleet.targets) > 1:
                 session.identify()
@@ -88,7 +88,9 @@ def _visit(
         return unreachable_report(member, error, None)
 
 
-def _ask_recorded_targets(session: Session, run: Run, roll_call: RollCall) -> None:
+def _ask_recorded_targets(
+    session: ClusterCache, run: ReconcileContext, roll_call: DuplicateDetector
+) -> None:
     """A target that records here name may be this cluster, though it is slow or not in the run."""
     secrets, _ = session.inventory.secrets()
     named = {live.record.cluster for live in secrets.values() if live.record}
@@ -97,15 +99,15 @@ def _ask_recorded_targets(session: Session, run: Run, roll_call: RollCall) -> No
             roll_call.ask(other, run.catalog.settings.request_timeout)
 
 
-class _Company(Neighbours):
+class _OnceFleetState(FleetStateReader):
     """The clusters of one run. A deletion waits for the writes on those that want its name."""
 
-    def __init__(self, members: Sequence[Member]) -> None:
+    def __init__(self, members: Sequence[Cluster]) -> None:
         super().__init__()
         self._sources = SourceReader()
         self._written = {member.name: threading.Event() for member in members}
         self._left = {member.name: threading.Event() for member in members}
-        self._standings: dict[str, Standing | None] = {}
+        self._standings: dict[str, ClusterProgress | None] = {}
         self._survey_locks: dict[str, threading.Lock] = {}
         for member in members:
             self.roll_call.expect(member.name)
@@ -113,7 +115,7 @@ class _Company(Neighbours):
     def close(self) -> None:
         self._sources.close()
 
-    def leave(self, member: Member) -> None:
+    def leave(self, member: Cluster) -> None:
         self.roll_call.answer(member, None)
         self._written[member.name].set()
         self._left[member.name].set()
@@ -124,15 +126,17 @@ class _Company(Neighbours):
             left.wait()
 
     def copy_sources(
-        self, cluster: str, addresses: Collection[SecretAddress], run: Run
+        self, cluster: str, addresses: Collection[SecretAddress], run: ReconcileContext
     ) -> Mapping[SecretAddress, CopySource | Blocked]:
         return self._sources.read(addresses, run)
 
-    def publish(self, cluster: str, standing: Standing) -> None:
+    def publish(self, cluster: str, standing: ClusterProgress) -> None:
         self._standings[cluster] = standing
         self._written[cluster].set()
 
-    def standing_of(self, member: Member, asker: str, run: Run) -> Standing | None:
+    def standing_of(
+        self, member: Cluster, asker: str, run: ReconcileContext
+    ) -> ClusterProgress | None:
         if written := self._written.get(member.name):
             written.wait()
             return None if run.intent.releasing else self._standings.get(member.name)

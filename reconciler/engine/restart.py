@@ -11,7 +11,7 @@ from itertools import groupby
 
 from reconciler.cluster import secrets, workloads
 from reconciler.cluster.errors import ClusterError, Refused, Unreachable, explain
-from reconciler.engine.session import Session
+from reconciler.engine.cluster_state import ClusterCache
 from reconciler.model.change import Action
 from reconciler.model.marks import RESTART_TOKEN, SUSPEND
 from reconciler.plan.ownership import is_set
@@ -32,14 +32,14 @@ def is_due(step: Step) -> bool:
     )
 
 
-def restart(session: Session, due: Sequence[Step], *, dry_run: bool) -> Iterator[Step]:
+def restart(session: ClusterCache, due: Sequence[Step], *, dry_run: bool) -> Iterator[Step]:
     ordered = sorted(due, key=lambda step: step.change.id)
     for namespace, steps in groupby(ordered, key=lambda step: step.change.id.namespace):
         yield from _restart_in(session, namespace, {it.change.id.name: it for it in steps}, dry_run)
 
 
 def _restart_in(
-    session: Session, namespace: str, steps: dict[str, Step], dry_run: bool
+    session: ClusterCache, namespace: str, steps: dict[str, Step], dry_run: bool
 ) -> Iterator[Step]:
     tokens = {name: _token(step, dry_run) for name, step in steps.items()}
     rolled: dict[str, list[str]] = {name: [] for name in steps}
@@ -78,7 +78,9 @@ def _token(step: Step, dry_run: bool) -> str:
     return _DRY_RUN_TOKEN if dry_run and step.starts_restart else on_secret
 
 
-def _concluded(session: Session, step: Step, error: ClusterError | None, dry_run: bool) -> Step:
+def _concluded(
+    session: ClusterCache, step: Step, error: ClusterError | None, dry_run: bool
+) -> Step:
     if error and dry_run and isinstance(error, Refused) and error.by_rbac and step.change.unchecked:
         return step
     if error:

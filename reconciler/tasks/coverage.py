@@ -7,9 +7,9 @@ from typing import NamedTuple
 from reconciler.config.fields import is_cluster_name
 from reconciler.config.fleet import LayerSettings
 from reconciler.definitions.catalog import Catalog, Layer
-from reconciler.definitions.contents import Contents
+from reconciler.definitions.contents import KUSTOMIZATION_NAMES, Contents, sealed_contents
 from reconciler.definitions.files import join
-from reconciler.definitions.folder import KUSTOMIZATION_NAMES, read_manifests, sealed_contents
+from reconciler.definitions.folder import read_manifests
 
 PLACEHOLDER = "{cluster}"
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from reconciler import __version__
-from reconciler.cli import unpushed
+from reconciler.cli import output
 from reconciler.cli.options import LIFTABLE_HOLDS
 from reconciler.model.change import LIFTABLE
 from tests.report.terminals import COLOUR, terminal
@@ -118,7 +118,7 @@ def test_a_terminal_is_told_of_edits_that_the_commit_lacks(ready, monkeypatch):
     def is_noted(*args, cwd=ready.repo):
         return "commit and push" in ready.run(*args, "--config", ready.config, cwd=cwd).stderr
 
-    monkeypatch.setattr(unpushed, "is_terminal", lambda _: True)
+    monkeypatch.setattr(output, "is_terminal", lambda _: True)
     assert not is_noted("--once")
     ready.write_plain("new.yaml", "")
     assert is_noted("--once")

@@ -14,7 +14,8 @@ from reconciler.cluster import api, scrub
 from reconciler.config.load import load_config
 from reconciler.config.schema import schema_text
 from reconciler.config.settings import Settings
-from reconciler.definitions import copies, steering
+from reconciler.definitions import annotations as steering
+from reconciler.definitions import copies
 from reconciler.definitions.kustomize import budget, dotenv
 from reconciler.engine import execute
 from reconciler.model import limits

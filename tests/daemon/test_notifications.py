@@ -5,9 +5,9 @@ from types import SimpleNamespace
 import pytest
 
 from reconciler.config.settings import Settings
-from reconciler.daemon import commit_status
-from reconciler.daemon.world import World
-from reconciler.engine.fleet import Fleet, Member
+from reconciler.daemon.notify import commit_status
+from reconciler.daemon.state import DaemonState
+from reconciler.engine.fleet import Cluster, Fleet
 from reconciler.model.report import ClusterReport, ClusterState, Report
 from reconciler.model.target import Target
 from sandbox.process import eventually
@@ -168,7 +168,9 @@ def test_a_status_waits_for_discovery_and_is_set_again_by_a_leader_that_returns(
 
     def posts(*, is_whole=True, leads=True):
         now.leads = leads
-        now.world = World(settings, Fleet({"one": Member(Target("one"), None)}, is_whole=is_whole))
+        now.world = DaemonState(
+            settings, Fleet({"one": Cluster(Target("one"), None)}, is_whole=is_whole)
+        )
         poster._post()
         return len(host.posts)
 

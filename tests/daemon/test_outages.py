@@ -7,7 +7,7 @@ import psutil
 import yaml
 
 from reconciler.config.load import find_config
-from reconciler.daemon.scout import Scout
+from reconciler.daemon.watchers.discovery import DiscoveryWatcher
 from reconciler.engine.fleet import listed_members
 from sandbox.process import eventually
 from sandbox.proxy import Answer, FaultProxy
@@ -106,7 +106,7 @@ def test_a_hanging_credential_plugin_of_discovery_does_not_hold_up_the_superviso
     )
     settings = find_config(project.config).settings
     (host,) = listed_members(settings)
-    scout = Scout(settings, settings.discovery[0], host, lambda: None)
+    scout = DiscoveryWatcher(settings, settings.discovery[0], host, lambda: None)
     scout.loop.start()
     eventually(running.exists)
     scout.follow(host)

@@ -8,7 +8,7 @@ import yaml
 from pyrage import x25519
 
 from reconciler.config.load import find_config
-from reconciler.daemon.setup import Reloader
+from reconciler.daemon.watchers.config import Reloader
 from sandbox.client import unique
 from sandbox.process import Port, eventually
 from sandbox.servers import write_kubeconfig

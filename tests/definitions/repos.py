@@ -4,7 +4,7 @@ import hashlib
 import json
 
 from reconciler.config.settings import Settings
-from reconciler.definitions.catalog import Library
+from reconciler.definitions.catalog import CatalogLoader
 from reconciler.definitions.compose import Composer
 from reconciler.model.snapshot import Entry, Snapshot
 from reconciler.model.target import Target
@@ -31,7 +31,7 @@ def snapshot(files):
 
 
 def library(**settings):
-    return Library(Settings.model_validate({"allow_plaintext": True} | settings))
+    return CatalogLoader(Settings.model_validate({"allow_plaintext": True} | settings))
 
 
 def compose(files, target=ONE, **settings):

@@ -18,8 +18,8 @@ from tests.support.cluster import rule
 DATA = {"username": "u", "password": "first-password"}
 ROTATED = {"username": "u", "password": "second-password"}
 NO_WATCHES = """
-from reconciler.daemon import watched_sources
-watched_sources._MOST_WATCHES, watched_sources._POLL_SECONDS = 0, 0.2
+from reconciler.daemon.controller import copy_sources
+copy_sources._MOST_WATCHES, copy_sources._POLL_SECONDS = 0, 0.2
 """
 
 

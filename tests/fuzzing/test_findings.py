@@ -11,7 +11,7 @@ from fuzz.seeds import sealed_files
 from reconciler.cluster.errors import Unreachable
 from reconciler.cluster.kubeconfig import Kubeconfig, inline_access, well_formed
 from reconciler.config.settings import Settings
-from reconciler.definitions.catalog import Library
+from reconciler.definitions.catalog import CatalogLoader
 from reconciler.model.target import Target
 
 INLINE = {"token": CANARY}
@@ -53,7 +53,7 @@ UNWALKABLE = {
 def test_a_file_that_parses_but_cannot_be_walked_is_a_problem_of_that_file(cause, beside):
     spoilt = b"stringData:\n" + textwrap.indent(UNWALKABLE[cause], "    ").encode()
     files = {"db.yaml": sealed_files()["sealed.yaml"].replace(b"stringData:\n", spoilt), **beside}
-    (layer,) = Library(Settings()).catalog(snapshot_of(files)).layers_for(Target("one"))
+    (layer,) = CatalogLoader(Settings()).catalog(snapshot_of(files)).layers_for(Target("one"))
     (fault,) = layer.contents.faults
     assert (fault.problem.file, fault.opaque) == ("db.yaml", True)
     assert cause in fault.problem.message

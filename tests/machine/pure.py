@@ -6,12 +6,12 @@ from dataclasses import replace
 from fuzz.memory import snapshot_of
 from reconciler.cluster.live import copy_source, parse_live
 from reconciler.config.settings import Settings
-from reconciler.definitions.catalog import Library
+from reconciler.definitions.catalog import CatalogLoader
 from reconciler.definitions.compose import Composer
 from reconciler.definitions.copies import copy_requests, with_copies
-from reconciler.engine.fleet import Fleet, Member
-from reconciler.engine.neighbours import Neighbours, Standing
-from reconciler.engine.run import Intent, Run
+from reconciler.engine.context import ReconcileContext, ReconcileOptions
+from reconciler.engine.fleet import Cluster, Fleet
+from reconciler.engine.fleet_state import ClusterProgress, FleetStateReader
 from reconciler.model.change import DELETIONS, WRITES, Action, Hold
 from reconciler.model.identity import OwnerId, SecretAddress, SecretId
 from reconciler.model.observed import Observed, OwnerState
@@ -89,7 +89,7 @@ def _merged(old, new):
     return {key: it for key, it in ((old or {}) | new).items() if it is not None}
 
 
-class _Company(Neighbours):
+class _Company(FleetStateReader):
     def __init__(self, shelves):
         super().__init__()
         self._shelves, self.standings = shelves, {}
@@ -117,7 +117,7 @@ class PureStage(Stage):
         super().__init__(spoilt)
         self.clusters = {name: _Shelf() for name in CLUSTERS}
         fields = {"keys": {"age_files": [key_file]}, "allow_plaintext": True}
-        self._library = Library(Settings(**self.settings(Options()), **fields))
+        self._library = CatalogLoader(Settings(**self.settings(Options()), **fields))
         self._composers = {name: Composer() for name in CLUSTERS}
         self._catalog = None
 
@@ -147,8 +147,11 @@ class PureStage(Stage):
 
     def run(self, options, *, apply):
         prune = (options.keys == "unknown", options.secrets == "delete", options.max_deletions)
-        fleet = Fleet({name: Member(Target(name, {}, (), (), *prune), None) for name in CLUSTERS})
-        run, company = Run(self._catalog, fleet, Intent(), None), _Company(self.clusters)
+        fleet = Fleet({name: Cluster(Target(name, {}, (), (), *prune), None) for name in CLUSTERS})
+        run, company = (
+            ReconcileContext(self._catalog, fleet, ReconcileOptions(), None),
+            _Company(self.clusters),
+        )
         allowed = frozenset(map(Hold, options.allow))
         policies = {name: Policy(US, it, allowed=allowed) for name, it in fleet.targets.items()}
         for name, policy in policies.items():
@@ -188,7 +191,7 @@ class PureStage(Stage):
             blind = namespaces is None and secret.namespace not in shelf.namespaces
             if blind and step.action is Action.CREATE:
                 steps[secret] = replace(step, change=replace(step.change, action=Action.WAITING))
-        return Standing(run.catalog, desired, steps)
+        return ClusterProgress(run.catalog, desired, steps)
 
 
 def _owner(shelf, namespace):

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import pytest
 
+from reconciler.cli.once import one_pass
 from reconciler.cli.options import Options
-from reconciler.cli.passes import one_pass
 from reconciler.config.load import find_config
-from reconciler.definitions.catalog import Library
+from reconciler.definitions.catalog import CatalogLoader
 from reconciler.report.document import to_json
 from sandbox.client import decode, secret_path
 from sandbox.process import eventually
@@ -88,7 +88,7 @@ class Stage:
         """In this process, and below the command line, which would add a git fetch to each case."""
         config = config or self.proxied
         settings = config.settings.model_copy(update={"request_timeout": timeout})
-        report = one_pass(config, self.options, Library(settings))
+        report = one_pass(config, self.options, CatalogLoader(settings))
         assert "internal error" not in to_json(report)
         return report
 

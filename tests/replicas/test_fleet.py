@@ -5,7 +5,7 @@ import json
 import random
 import zlib
 
-from reconciler.daemon.bulletins import pack, unpack
+from reconciler.daemon.sharding.shared_status import pack, unpack
 from reconciler.model import limits
 from reconciler.model.errors import Problem
 from reconciler.model.report import ClusterReport, ClusterState

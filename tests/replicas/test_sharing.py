@@ -3,7 +3,7 @@
 import threading
 from datetime import UTC, datetime
 
-from reconciler.daemon.replicas import quota
+from reconciler.daemon.sharding.coordinator import quota
 from sandbox.process import eventually
 from sandbox.proxy import Forward, LoseReply
 from tests.replicas.team import SHORT, pid_of

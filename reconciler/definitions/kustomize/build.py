@@ -10,9 +10,9 @@ from reconciler.definitions.kustomize.ksops import is_ksops, run_ksops
 from reconciler.definitions.kustomize.kustomization import Kustomization
 from reconciler.definitions.kustomize.manifests import resources_in
 from reconciler.definitions.kustomize.patches import Patcher
-from reconciler.definitions.kustomize.pile import Pile, Trouble, size_of
+from reconciler.definitions.kustomize.prefetch import prefetch
 from reconciler.definitions.kustomize.reader import Reader
-from reconciler.definitions.kustomize.survey import survey
+from reconciler.definitions.kustomize.resources import PendingFault, ResourceSet, size_of
 from reconciler.definitions.kustomize.targets import aims_at_secrets
 
 _LONGEST_NAME = 253
@@ -26,21 +26,21 @@ _BY_FIELD_SPECS = (
 
 
 @contextmanager
-def _hiding(pile: Pile) -> Iterator[None]:
+def _hiding(pile: ResourceSet) -> Iterator[None]:
     """For what can only add Secrets."""
     try:
         yield
     except Broken as error:
-        pile.report(Trouble(error.problem, opaque=True))
+        pile.report(PendingFault(error.problem, opaque=True))
 
 
 @contextmanager
-def _spoiling(pile: Pile) -> Iterator[None]:
+def _spoiling(pile: ResourceSet) -> Iterator[None]:
     """For what can also change any Secret that is there."""
     try:
         yield
     except Broken as error:
-        trouble = Trouble(error.problem, opaque=True)
+        trouble = PendingFault(error.problem, opaque=True)
         pile.report(trouble)
         pile.spoil_all(trouble)
 
@@ -48,14 +48,14 @@ def _spoiling(pile: Pile) -> Iterator[None]:
 class Build:
     def __init__(self, reader: Reader) -> None:
         self.reader = reader
-        self.troubles: list[Trouble] = []
+        self.troubles: list[PendingFault] = []
         # These two act on the whole build, wherever they are declared.
         self._configurations: list[tuple[Field, str]] = []
         self._vars: list[Field] = []
 
-    def run(self, top: Kustomization) -> Pile:
-        survey(top, self.reader)
-        built = Pile(self.troubles)
+    def run(self, top: Kustomization) -> ResourceSet:
+        prefetch(top, self.reader)
+        built = ResourceSet(self.troubles)
         self._accumulate(top, built)
         pile = built.spawn()
         pile.extend(built)  # Finds those that the last transformers gave one name.
@@ -69,7 +69,7 @@ class Build:
         unsupported.check_vars(self._vars, pile)
         return pile
 
-    def _accumulate(self, kustomization: Kustomization, pile: Pile) -> None:
+    def _accumulate(self, kustomization: Kustomization, pile: ResourceSet) -> None:
         folder = kustomization.folder
         self.reader.steps.spend()
         self.reader.visits.spend(sum(map(len, kustomization.lists.values())))
@@ -85,7 +85,7 @@ class Build:
                 self._accumulate(component, pile)
         self._transform(kustomization, pile)
 
-    def _add_resources(self, kustomization: Kustomization, pile: Pile) -> None:
+    def _add_resources(self, kustomization: Kustomization, pile: ResourceSet) -> None:
         reader = self.reader
         for entry in kustomization.entries("resources", "bases"):
             with _hiding(pile):
@@ -101,7 +101,7 @@ class Build:
                 reader.visits.spend(len(inner) + len(inner.gaps))
                 pile.extend(inner)
 
-    def _generate(self, kustomization: Kustomization, pile: Pile) -> None:
+    def _generate(self, kustomization: Kustomization, pile: ResourceSet) -> None:
         for entry in kustomization.entries("secretGenerator"):
             with _spoiling(pile):
                 generate(entry, kustomization, pile, self.reader)
@@ -114,7 +114,9 @@ class Build:
                     with _spoiling(pile):
                         self._run_generator(generator, entry, kustomization.folder, pile)
 
-    def _run_generator(self, generator: Field, entry: Field, folder: str, pile: Pile) -> None:
+    def _run_generator(
+        self, generator: Field, entry: Field, folder: str, pile: ResourceSet
+    ) -> None:
         if is_ksops(generator):
             run_ksops(generator, folder, pile, self.reader)
         elif _builtin_kind(generator) == "HelmChartInflationGenerator":
@@ -123,7 +125,7 @@ class Build:
         elif _builtin_kind(generator) != "ConfigMapGenerator":
             raise entry.error("is not KSOPS, and no plugin is run; use KSOPS or `secretGenerator`")
 
-    def _transform(self, kustomization: Kustomization, pile: Pile) -> None:
+    def _transform(self, kustomization: Kustomization, pile: ResourceSet) -> None:
         reader, folder = self.reader, kustomization.folder
         for entry in kustomization.entries("patchesStrategicMerge"):
             with _spoiling(pile):
@@ -146,7 +148,7 @@ class Build:
                 for transformer in reader.configuration(entry, folder):
                     self._run_transformer(transformer, entry, folder, pile)
 
-    def _rename(self, kustomization: Kustomization, pile: Pile) -> None:
+    def _rename(self, kustomization: Kustomization, pile: ResourceSet) -> None:
         namespace, prefix, suffix = (
             kustomization.namespace,
             kustomization.prefix,
@@ -174,19 +176,19 @@ class Build:
                 names = (prefix + name + suffix for name in gap.mentions)
                 gap.mentions = frozenset(name[: _LONGEST_NAME + 1] for name in names)
 
-    def _mark(self, kustomization: Kustomization, pile: Pile) -> None:
+    def _mark(self, kustomization: Kustomization, pile: ResourceSet) -> None:
         for entry in kustomization.entries("labels"):
             with _spoiling(pile):
                 unsupported.check_field_specs(entry["fields"], "labels")
         self._add_marks("labels", kustomization.labels, pile)
         self._add_marks("annotations", kustomization.annotations, pile)
 
-    def _add_marks(self, section: str, added: dict[str, str], pile: Pile) -> None:
+    def _add_marks(self, section: str, added: dict[str, str], pile: ResourceSet) -> None:
         for resource in pile if added else ():
             resource.set_metadata(**{section: {**resource.marks(section), **added}})
             self.reader.visits.spend(size_of(resource.body))
 
-    def _run_marker(self, transformer: Field, section: str, pile: Pile) -> None:
+    def _run_marker(self, transformer: Field, section: str, pile: ResourceSet) -> None:
         specs = list(transformer["fieldSpecs"])
         followed = [
             spec
@@ -199,7 +201,7 @@ class Build:
         if followed:
             self._add_marks(section, transformer[section].texts(), pile)
 
-    def _run_mover(self, transformer: Field, pile: Pile) -> None:
+    def _run_mover(self, transformer: Field, pile: ResourceSet) -> None:
         unsupported.check_field_specs(transformer["fieldSpecs"], "namespace")
         namespace = transformer["metadata"]["namespace"].text()
         unset_only = transformer["unsetOnly"].flag()
@@ -210,7 +212,9 @@ class Build:
                 resource.set_metadata(namespace=namespace)
             pile.index(resource)
 
-    def _run_transformer(self, transformer: Field, entry: Field, folder: str, pile: Pile) -> None:
+    def _run_transformer(
+        self, transformer: Field, entry: Field, folder: str, pile: ResourceSet
+    ) -> None:
         kind = _builtin_kind(transformer)
         if kind == "PatchTransformer":
             Patcher(transformer, folder, pile, self.reader).patch()

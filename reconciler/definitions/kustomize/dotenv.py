@@ -8,9 +8,9 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from reconciler import sops
+from reconciler.definitions.detect import ENVELOPE
 from reconciler.definitions.files import Files
 from reconciler.definitions.kustomize.stores import is_wrapped, whole_value
-from reconciler.definitions.signs import ENVELOPE
 from reconciler.model import limits
 from reconciler.model.errors import Unreadable
 from reconciler.model.identity import is_data_key

@@ -12,8 +12,14 @@ from reconciler.definitions.kustomize.dotenv import (
 )
 from reconciler.definitions.kustomize.fields import Broken, Field
 from reconciler.definitions.kustomize.kustomization import Kustomization
-from reconciler.definitions.kustomize.pile import SECTIONS, Pile, Resource, Trouble, size_of
 from reconciler.definitions.kustomize.reader import Reader
+from reconciler.definitions.kustomize.resources import (
+    SECTIONS,
+    PendingFault,
+    Resource,
+    ResourceSet,
+    size_of,
+)
 from reconciler.definitions.kustomize.stores import (
     parse_value,
     refuse_if_flux_differs,
@@ -29,19 +35,19 @@ _OPTIONS = ("labels", "annotations", "disableNameSuffixHash", "immutable")
 _LINE = 70  # Kustomize wraps base64 at this width, and hashes the line breaks too.
 
 
-def generate(entry: Field, kustomization: Kustomization, pile: Pile, reader: Reader) -> None:
+def generate(entry: Field, kustomization: Kustomization, pile: ResourceSet, reader: Reader) -> None:
     reader.steps.spend()
     if not (name := entry["name"].text()):
         raise entry.error("needs a name")
     try:
         resource = _described(entry.only(*_FIELDS), kustomization.generator_options)
     except Broken as error:  # Its namespace and behavior are in doubt.
-        pile.report(Trouble(error.problem, opaque=True), pile.named(name))
+        pile.report(PendingFault(error.problem, opaque=True), pile.named(name))
         return
     try:
         resource.body = {**resource.body, "data": _data(entry, kustomization, resource, reader)}
     except Broken as error:
-        pile.report(Trouble(error.problem), [resource])
+        pile.report(PendingFault(error.problem), [resource])
     absorb(resource, pile, reader)
 
 
@@ -150,7 +156,7 @@ def encoded(value: str, *, wrap: bool) -> str:
     return SecretText(text) if isinstance(value, SecretText) else text
 
 
-def absorb(new: Resource, pile: Pile, reader: Reader) -> None:
+def absorb(new: Resource, pile: ResourceSet, reader: Reader) -> None:
     """Add a generated Secret, or merge it into or put it in place of the one that it names."""
     matches = pile.find(new.id)
     reader.visits.spend(size_of(new.body) + sum(size_of(each.body) for each in matches))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
+from reconciler.definitions.annotations import BEHAVIOR
 from reconciler.definitions.kustomize.dotenv import ksops_dialect
 from reconciler.definitions.kustomize.fields import Broken, Field
 from reconciler.definitions.kustomize.generators import (
@@ -14,9 +15,8 @@ from reconciler.definitions.kustomize.generators import (
 )
 from reconciler.definitions.kustomize.manifests import resources_in
 from reconciler.definitions.kustomize.name_hash import take_request
-from reconciler.definitions.kustomize.pile import Pile, Resource, Trouble
 from reconciler.definitions.kustomize.reader import Reader
-from reconciler.definitions.steering import BEHAVIOR
+from reconciler.definitions.kustomize.resources import PendingFault, Resource, ResourceSet
 from reconciler.model.errors import Problem, Unreadable
 from reconciler.sops.file import store_for
 
@@ -26,7 +26,7 @@ def is_ksops(generator: Field) -> bool:
     return group == "viaduct.ai" and generator["kind"].text() in ("ksops", "ksops-exec")
 
 
-def run_ksops(generator: Field, folder: str, pile: Pile, reader: Reader) -> None:
+def run_ksops(generator: Field, folder: str, pile: ResourceSet, reader: Reader) -> None:
     generator.only("apiVersion", "kind", "metadata", "files", "secretFrom")
     if generator["files"].value is None and generator["secretFrom"].value is None:
         raise generator.error("needs `files` or `secretFrom`")
@@ -43,7 +43,9 @@ def run_ksops(generator: Field, folder: str, pile: Pile, reader: Reader) -> None
     pile.has_sealed_names |= output.has_sealed_names
 
 
-def _resources(generator: Field, folder: str, output: Pile, reader: Reader) -> Iterator[Resource]:
+def _resources(
+    generator: Field, folder: str, output: ResourceSet, reader: Reader
+) -> Iterator[Resource]:
     for entry in generator["files"]:
         try:
             found = reader.manifests(path := reader.locate(entry, folder))
@@ -51,7 +53,7 @@ def _resources(generator: Field, folder: str, output: Pile, reader: Reader) -> I
                 raise Broken(path, "is empty; restore it, or take it off the generator's list")
         except Broken as error:
             reader.steps.spend()
-            output.report(Trouble(error.problem, opaque=True))
+            output.report(PendingFault(error.problem, opaque=True))
         else:
             yield from resources_in(path, found, output, reader)
     for entry in generator["secretFrom"]:
@@ -59,12 +61,12 @@ def _resources(generator: Field, folder: str, output: Pile, reader: Reader) -> I
         try:
             resource = _described(entry)
         except Broken as error:
-            output.report(Trouble(error.problem, opaque=True))
+            output.report(PendingFault(error.problem, opaque=True))
             continue
         try:
             _fill(resource, entry, folder, reader)
         except Broken as error:
-            output.report(Trouble(error.problem), [resource])
+            output.report(PendingFault(error.problem), [resource])
         yield resource
 
 
@@ -104,13 +106,13 @@ def _is_utf8(text: str) -> bool:
     return False
 
 
-def _take_options(resource: Resource, output: Pile) -> None:
+def _take_options(resource: Resource, output: ResourceSet) -> None:
     """Kustomize reads two annotations of a plugin's output, and removes them."""
     try:
         resource.body, resource.hashed = take_request(resource.body)
     except Unreadable as error:
         resource.hashed = True
-        output.report(Trouble(Problem(resource.file, str(error)), invalid=True), [resource])
+        output.report(PendingFault(Problem(resource.file, str(error)), invalid=True), [resource])
     if BEHAVIOR in resource.marks("annotations"):
         annotations = dict(resource.marks("annotations"))
         resource.behavior = behavior_of(annotations.pop(BEHAVIOR))

@@ -2,31 +2,33 @@
 
 from collections.abc import Iterable, Iterator
 
-from reconciler.definitions.folder import sealed_contents
-from reconciler.definitions.kustomize.pile import (
+from reconciler.definitions.contents import sealed_contents
+from reconciler.definitions.detect import has_sealed_identity
+from reconciler.definitions.kustomize.reader import Manifests, Reader
+from reconciler.definitions.kustomize.resources import (
     Body,
-    Pile,
+    PendingFault,
     Resource,
-    Trouble,
+    ResourceSet,
     is_well_formed,
     malformation,
     placeholder,
 )
-from reconciler.definitions.kustomize.reader import Manifests, Reader
-from reconciler.definitions.signs import has_sealed_identity
 
 
-def note_sealed(path: str, pile: Pile, reader: Reader) -> None:
+def note_sealed(path: str, pile: ResourceSet, reader: Reader) -> None:
     reader.warnings |= dict.fromkeys(sealed_contents(path).warnings)
     pile.has_sealed_names = True
 
 
-def resources_in(path: str, found: Manifests, pile: Pile, reader: Reader) -> Iterator[Resource]:
+def resources_in(
+    path: str, found: Manifests, pile: ResourceSet, reader: Reader
+) -> Iterator[Resource]:
     """A file's Secrets, or placeholders for them. What is wrong is reported to the pile."""
     if fault := found.fault:
         opaque = fault.opaque or not all(map(placeholder, found.bodies))
         yield from _placeholders(
-            path, found.bodies, Trouble(fault.problem, opaque, fault.mentions), pile
+            path, found.bodies, PendingFault(fault.problem, opaque, fault.mentions), pile
         )
         return
     for body in found.bodies:
@@ -39,7 +41,7 @@ def resources_in(path: str, found: Manifests, pile: Pile, reader: Reader) -> Ite
 
 
 def _placeholders(
-    path: str, bodies: Iterable[Body], trouble: Trouble, pile: Pile
+    path: str, bodies: Iterable[Body], trouble: PendingFault, pile: ResourceSet
 ) -> Iterator[Resource]:
     pile.report(trouble)
     for body in filter(None, map(placeholder, bodies)):

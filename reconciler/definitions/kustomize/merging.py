@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from reconciler.definitions.kustomize.pile import SECTIONS
+from reconciler.definitions.kustomize.resources import SECTIONS
 from reconciler.model import limits
 from reconciler.model.errors import Unreadable
 from reconciler.model.value import Ciphertext

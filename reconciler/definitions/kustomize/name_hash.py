@@ -4,8 +4,8 @@ import hashlib
 import json
 from collections.abc import Mapping
 
-from reconciler.definitions.folder import NEEDS_HASH
-from reconciler.definitions.kustomize.pile import SECTIONS, Body, has_name
+from reconciler.definitions.contents import NEEDS_HASH
+from reconciler.definitions.kustomize.resources import SECTIONS, Body, has_name
 from reconciler.model.errors import Unreadable
 from reconciler.model.value import Ciphertext
 

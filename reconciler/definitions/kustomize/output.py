@@ -4,18 +4,30 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from reconciler.config.settings import Settings
-from reconciler.definitions.contents import Claim, Contents, Document, Fault
+from reconciler.definitions.annotations import BEHAVIOR
+from reconciler.definitions.contents import (
+    HASH_UNKNOWN,
+    KUSTOMIZATION_NAMES,
+    Claim,
+    Contents,
+    Document,
+    Fault,
+)
+from reconciler.definitions.detect import claim_of
 from reconciler.definitions.files import Files, join
-from reconciler.definitions.folder import HASH_UNKNOWN, KUSTOMIZATION_NAMES
 from reconciler.definitions.kustomize import budget, name_hash
 from reconciler.definitions.kustomize.build import Build
 from reconciler.definitions.kustomize.fields import Broken, Field
-from reconciler.definitions.kustomize.pile import SECTIONS, Pile, Resource, Trouble, size_of
 from reconciler.definitions.kustomize.reader import Reader
+from reconciler.definitions.kustomize.resources import (
+    SECTIONS,
+    PendingFault,
+    Resource,
+    ResourceSet,
+    size_of,
+)
 from reconciler.definitions.kustomize.targets import as_text
 from reconciler.definitions.manifest import define
-from reconciler.definitions.signs import claim_of
-from reconciler.definitions.steering import BEHAVIOR
 from reconciler.model.errors import Problem, Unreadable, describe
 from reconciler.model.identity import is_namespace_name
 
@@ -45,7 +57,9 @@ def read_kustomization(folder: str, files: Files, settings: Settings) -> Content
     return replace(contents, warnings=warnings, reached=frozenset(reader.reached))
 
 
-def _contents(pile: Pile, troubles: list[Trouble], reader: Reader, settings: Settings) -> Contents:
+def _contents(
+    pile: ResourceSet, troubles: list[PendingFault], reader: Reader, settings: Settings
+) -> Contents:
     setting = settings.kustomize.name_hash
     value_bytes = budget.value_bytes()
     documents = []
@@ -77,7 +91,7 @@ def _is_local(resource: Resource) -> bool:
     return str(as_text(resource.marks("annotations")).get(_LOCAL, "false")) != "false"
 
 
-def _settle_annotations(resource: Resource, pile: Pile) -> None:
+def _settle_annotations(resource: Resource, pile: ResourceSet) -> None:
     annotations = {
         key: value
         for key, value in as_text(resource.marks("annotations")).items()
@@ -85,21 +99,23 @@ def _settle_annotations(resource: Resource, pile: Pile) -> None:
     }
     if any(key.startswith(_INTERNAL) for key in annotations):
         message = f"annotations under {_INTERNAL} are not supported; remove them"
-        pile.report(Trouble(Problem(resource.file, message), opaque=True), [resource])
+        pile.report(PendingFault(Problem(resource.file, message), opaque=True), [resource])
     if resource.behavior:
         annotations[BEHAVIOR] = resource.behavior
     resource.set_metadata(annotations=annotations)
 
 
-def _check_namespace(resource: Resource, pile: Pile) -> None:
+def _check_namespace(resource: Resource, pile: ResourceSet) -> None:
     """Only now, because a base may hold a placeholder that an overlay replaces."""
     file, namespace = resource.moved or ("", "")
     if file and not is_namespace_name(namespace) and resource.id.namespace == namespace:
         message = "namespace must be at most 63 lower-case letters, digits or '-'; correct it"
-        pile.report(Trouble(Problem(file, message), invalid=True), [resource])
+        pile.report(PendingFault(Problem(file, message), invalid=True), [resource])
 
 
-def _settle_name(resource: Resource, setting: bool | None, pile: Pile, reader: Reader) -> None:
+def _settle_name(
+    resource: Resource, setting: bool | None, pile: ResourceSet, reader: Reader
+) -> None:
     claim = claim_of(resource.body)
     subject = f"Secret {claim.name}" if claim else "a Secret"
     try:
@@ -112,7 +128,7 @@ def _settle_name(resource: Resource, setting: bool | None, pile: Pile, reader: R
             resource.body = name_hash.hashed(resource.body)
     except Unreadable as error:
         problem = Problem(resource.file, f"{subject}: {error}")
-        pile.report(Trouble(problem, invalid=True), [resource])
+        pile.report(PendingFault(problem, invalid=True), [resource])
 
 
 def _document(resource: Resource) -> Document:
@@ -122,9 +138,11 @@ def _document(resource: Resource) -> Document:
     return Document(resource.file, resource.body, others, key_files or None)
 
 
-def _faults(troubles: list[Trouble], claims: dict[Problem, dict[Claim, None]]) -> Iterator[Fault]:
+def _faults(
+    troubles: list[PendingFault], claims: dict[Problem, dict[Claim, None]]
+) -> Iterator[Fault]:
     """One fault for each problem, however often its file was included."""
-    alike: dict[Problem, list[Trouble]] = {}
+    alike: dict[Problem, list[PendingFault]] = {}
     for trouble in troubles:
         alike.setdefault(trouble.problem, []).append(trouble)
     for problem, group in alike.items():

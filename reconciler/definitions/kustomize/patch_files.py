@@ -3,10 +3,10 @@
 from typing import Any, NamedTuple
 
 from reconciler import sops
-from reconciler.definitions import signs
+from reconciler.definitions import detect
 from reconciler.definitions.kustomize.fields import Broken, Field
-from reconciler.definitions.kustomize.pile import Trouble
 from reconciler.definitions.kustomize.reader import Reader, shows_other_kind
+from reconciler.definitions.kustomize.resources import PendingFault
 from reconciler.definitions.kustomize.stores import decrypt_manifests, is_wrapped, parse_manifest
 from reconciler.model.errors import Unreadable
 
@@ -35,7 +35,7 @@ class PatchFile:
         self.visible = self._parsed.visible
         self.about_other_kinds = self._parsed.about_other_kinds
 
-    def decrypt(self) -> tuple[list[Any], Trouble | None]:
+    def decrypt(self) -> tuple[list[Any], PendingFault | None]:
         """Its documents. If only the key is missing, they come as they are, with that trouble."""
         file, files = self._parsed.file, self._files
         if not file:
@@ -50,11 +50,11 @@ class PatchFile:
             return documents, None
         error = self._failure(str(documents))
         hidden = is_wrapped(file) or any(
-            map(signs.has_sealed_identity, signs.manifests(self.visible))
+            map(detect.has_sealed_identity, detect.manifests(self.visible))
         )
         if hidden or not isinstance(documents, sops.NoKey):
             raise error
-        return self.visible, Trouble(error.problem)
+        return self.visible, PendingFault(error.problem)
 
     def _failure(self, message: str) -> Broken:
         return self.place.error(f"cannot be read: {message}" if self._inline else message)
@@ -65,8 +65,8 @@ def _parse(path: str, raw: bytes) -> _Parsed:
         file = parse_manifest(path, raw)
         visible = file.visible()
     except Unreadable as error:
-        return _Parsed(None, [], shows_other_kind(signs.loose_text(raw)), str(error))
+        return _Parsed(None, [], shows_other_kind(detect.loose_text(raw)), str(error))
     others = all(isinstance(each, dict) for each in visible) and all(
-        each.get("kind") and not signs.is_secret(each) for each in signs.manifests(visible)
+        each.get("kind") and not detect.is_secret(each) for each in detect.manifests(visible)
     )
     return _Parsed(file, visible, bool(visible) and others)

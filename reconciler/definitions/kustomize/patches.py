@@ -3,26 +3,26 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from reconciler.definitions import signs
+from reconciler.definitions import detect
+from reconciler.definitions.detect import has_sealed_identity
 from reconciler.definitions.kustomize import merging
 from reconciler.definitions.kustomize.fields import Broken, Field
 from reconciler.definitions.kustomize.manifests import note_sealed
 from reconciler.definitions.kustomize.patch_files import PatchFile
-from reconciler.definitions.kustomize.pile import (
+from reconciler.definitions.kustomize.reader import Reader
+from reconciler.definitions.kustomize.resources import (
     SECTIONS,
     Body,
-    Pile,
+    PendingFault,
     Resource,
-    Trouble,
+    ResourceSet,
     has_name,
     id_of,
     is_well_formed,
     placeholder,
     size_of,
 )
-from reconciler.definitions.kustomize.reader import Reader
 from reconciler.definitions.kustomize.targets import aims_at_secrets, as_text, select
-from reconciler.definitions.signs import has_sealed_identity
 from reconciler.model.errors import Unreadable
 
 # Kustomize keeps former names and the wish for a hash in annotations, so a merge that replaces
@@ -34,10 +34,10 @@ _CHANGES_KIND = "changes a kind to or from Secret, which is not supported; defin
 class Patcher:
     """Applies one entry of a kustomization to a pile. Raises if it cannot tell to which Secrets."""
 
-    def __init__(self, entry: Field, folder: str, pile: Pile, reader: Reader) -> None:
+    def __init__(self, entry: Field, folder: str, pile: ResourceSet, reader: Reader) -> None:
         self._entry, self._folder, self._pile, self._reader = entry, folder, pile, reader
         self._place = entry  # Once it is read: the patch's file, or its place in the entry.
-        self._locked: Trouble | None = None  # Set if there is no key for the patch.
+        self._locked: PendingFault | None = None  # Set if there is no key for the patch.
         self._may_rename = self._may_change_kind = False
 
     def strategic_merge(self) -> None:
@@ -74,7 +74,7 @@ class Patcher:
                 self._spoil([], _CHANGES_KIND, opaque=True)
         except Broken as error:
             if aims_at_secrets(target):
-                self._pile.report(Trouble(error.problem, opaque=bool(selected)), selected)
+                self._pile.report(PendingFault(error.problem, opaque=bool(selected)), selected)
 
     def _open(self, given: Field, *, inline: bool) -> PatchFile:
         file = PatchFile(given, self._folder, self._reader, inline=inline)
@@ -116,11 +116,11 @@ class Patcher:
         """Each document finds its Secret by its own kind, name and namespace."""
         if not all(isinstance(each, dict) for each in documents):
             raise self._place.error("is not a strategic-merge patch, so it needs a `target`")
-        for patch in signs.manifests(documents):
+        for patch in detect.manifests(documents):
             self._reader.visits.spend()
             if has_sealed_identity(patch):
                 note_sealed(self._place.file, self._pile, self._reader)
-            elif patch.get("kind") and not signs.is_secret(patch):
+            elif patch.get("kind") and not detect.is_secret(patch):
                 continue
             elif not is_well_formed(patch):
                 raise self._place.error(
@@ -241,7 +241,7 @@ class Patcher:
 
     def _spoil(
         self, resources: Sequence[Resource], message: str, *, opaque: bool = False
-    ) -> Trouble:
-        trouble = Trouble(self._place.error(message).problem, opaque=opaque)
+    ) -> PendingFault:
+        trouble = PendingFault(self._place.error(message).problem, opaque=opaque)
         self._pile.report(trouble, resources)
         return trouble

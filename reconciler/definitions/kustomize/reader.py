@@ -5,14 +5,13 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 from reconciler import sops
-from reconciler.definitions import signs
-from reconciler.definitions.contents import Fault
+from reconciler.definitions import detect
+from reconciler.definitions.contents import KUSTOMIZATION_NAMES, Fault
 from reconciler.definitions.files import Files, join
-from reconciler.definitions.folder import KUSTOMIZATION_NAMES
 from reconciler.definitions.kustomize import budget
 from reconciler.definitions.kustomize.fields import Broken, Field
 from reconciler.definitions.kustomize.kustomization import Kustomization, parse_kustomization
-from reconciler.definitions.kustomize.pile import Body
+from reconciler.definitions.kustomize.resources import Body
 from reconciler.definitions.kustomize.stores import (
     BATCH,
     decrypt_manifests,
@@ -43,17 +42,17 @@ def shows_other_kind(text: str) -> bool:
     """Whether a file is plainly about something else, and may be skipped even if it is broken."""
     kind = _KIND.search(text)
     # A file that is cut short may end in the middle of the word.
-    return bool(kind and not "Secret".startswith(kind[1]) and not signs.text_shows_secret(text))
+    return bool(kind and not "Secret".startswith(kind[1]) and not detect.text_shows_secret(text))
 
 
 def _kindless(path: str, documents: list[object]) -> Fault | None:
     """Kustomize refuses such a file, and it may be what is left of a Secret."""
     if all(isinstance(each, dict | list) for each in documents) and all(
         isinstance(kind := each.get("kind"), str) and not "Secret".startswith(kind)
-        for each in signs.manifests(documents)
+        for each in detect.manifests(documents)
     ):
         return None
-    return signs.fault_of(path, Unreadable("has a document with no valid `kind`; add it"))
+    return detect.fault_of(path, Unreadable("has a document with no valid `kind`; add it"))
 
 
 class Reader:
@@ -140,23 +139,23 @@ class Reader:
         parsed: list[tuple[sops.SopsFile, str]] = []
         for path, raw in zip(paths, self.files.read(paths), strict=True):
             if isinstance(raw, Unreadable):
-                yield path, Manifests(fault=signs.fault_of(path, raw))
+                yield path, Manifests(fault=detect.fault_of(path, raw))
                 continue
             if not raw.strip():
-                yield path, Manifests(fault=signs.fault_of(path, Unreadable(_BLANK)))
+                yield path, Manifests(fault=detect.fault_of(path, Unreadable(_BLANK)))
                 continue
-            text = signs.loose_text(raw)
-            if not signs.may_hold_secrets(text) and shows_other_kind(text):
+            text = detect.loose_text(raw)
+            if not detect.may_hold_secrets(text) and shows_other_kind(text):
                 yield path, Manifests()
                 continue
             try:
                 file = parse_manifest(path, raw)
             except Unreadable as error:
-                fault = None if shows_other_kind(text) else signs.fault_of(path, error, text)
+                fault = None if shows_other_kind(text) else detect.fault_of(path, error, text)
                 yield path, Manifests(fault=fault)
                 continue
-            shows_secret = is_wrapped(file) or signs.text_shows_secret(text)
-            if shows_secret or signs.secrets_among(visible := file.visible()):
+            shows_secret = is_wrapped(file) or detect.text_shows_secret(text)
+            if shows_secret or detect.secrets_among(visible := file.visible()):
                 parsed.append((file, text))
             else:
                 yield path, Manifests(fault=_kindless(path, visible), empty=not visible)
@@ -170,13 +169,13 @@ class Reader:
     ) -> Manifests:
         if not isinstance(documents, Unreadable):
             sealed = file.path in self.files.sealed
-            return Manifests(signs.secrets_among(documents), sealed=sealed, empty=not documents)
+            return Manifests(detect.secrets_among(documents), sealed=sealed, empty=not documents)
         if is_wrapped(file):
-            return Manifests(fault=signs.fault_of(file.path, documents))
-        bodies = signs.secrets_among(file.visible())
+            return Manifests(fault=detect.fault_of(file.path, documents))
+        bodies = detect.secrets_among(file.visible())
         if isinstance(documents, sops.NoKey) and not bodies:
             return Manifests()
-        return Manifests(bodies, signs.fault_of(file.path, documents, text, file))
+        return Manifests(bodies, detect.fault_of(file.path, documents, text, file))
 
     def _once(self, path: str, purpose: Hashable, compute: Callable[[bytes], T]) -> T:
         def read() -> tuple[T, bool]:

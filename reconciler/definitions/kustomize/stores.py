@@ -7,8 +7,8 @@ from contextlib import suppress
 from dataclasses import replace
 
 from reconciler import sops
+from reconciler.definitions.detect import ENVELOPE, loose_text
 from reconciler.definitions.files import Files
-from reconciler.definitions.signs import ENVELOPE, loose_text
 from reconciler.formats.yaml import load_documents
 from reconciler.model.errors import Unreadable
 from reconciler.model.value import Ciphertext, SecretText

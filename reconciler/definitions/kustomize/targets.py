@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable
 
 from reconciler.definitions.kustomize.fields import Field
-from reconciler.definitions.kustomize.pile import Body, Pile, Resource
 from reconciler.definitions.kustomize.reader import Reader
+from reconciler.definitions.kustomize.resources import Body, Resource, ResourceSet
 from reconciler.model.selector import Selector
 
 _PLAIN = re.compile(r"[\w-]+")
@@ -16,7 +16,9 @@ def aims_at_secrets(target: Field) -> bool:
     return all(_pattern(target[field])(value) for field, value in _SECRET.items())
 
 
-def select(target: Field, pile: Pile, reader: Reader, *, any_name: bool = False) -> list[Resource]:
+def select(
+    target: Field, pile: ResourceSet, reader: Reader, *, any_name: bool = False
+) -> list[Resource]:
     """Patches go by a Secret's first and current names; replacements by any that it has had."""
     if not aims_at_secrets(target):
         return []

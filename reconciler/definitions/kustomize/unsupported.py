@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from reconciler.definitions.kustomize.fields import Field
-from reconciler.definitions.kustomize.pile import Pile, Resource, Trouble
 from reconciler.definitions.kustomize.reader import Reader
+from reconciler.definitions.kustomize.resources import PendingFault, Resource, ResourceSet
 from reconciler.definitions.kustomize.targets import select
 
 _SECRET_FIELDS = ("metadata", "data", "stringData", "type", "immutable")
@@ -51,7 +51,7 @@ def check_configuration(configuration: Field) -> None:
             check_field_specs(specs, section)
 
 
-def check_replacement(entry: Field, folder: str, pile: Pile, reader: Reader) -> None:
+def check_replacement(entry: Field, folder: str, pile: ResourceSet, reader: Reader) -> None:
     if not entry["path"]:
         _check_targets(entry, pile, reader)
         return
@@ -60,7 +60,7 @@ def check_replacement(entry: Field, folder: str, pile: Pile, reader: Reader) -> 
             _check_targets(replacement, pile, reader)
 
 
-def _check_targets(replacement: Field, pile: Pile, reader: Reader) -> None:
+def _check_targets(replacement: Field, pile: ResourceSet, reader: Reader) -> None:
     for target in replacement.only("source", "sourceValue", "targets")["targets"]:
         selected = select(target["select"], pile, reader, any_name=True)
         if hit := [each for each in selected if not _is_rejected(each, target["reject"])]:
@@ -69,7 +69,9 @@ def _check_targets(replacement: Field, pile: Pile, reader: Reader) -> None:
                 "is a replacement into a Secret, which is not supported; use a patch, "
                 "or reject Secrets"
             )
-            pile.report(Trouble(error.problem, opaque=not set(starts) <= set(_VALUE_FIELDS)), hit)
+            pile.report(
+                PendingFault(error.problem, opaque=not set(starts) <= set(_VALUE_FIELDS)), hit
+            )
 
 
 def _is_rejected(resource: Resource, rejections: Field) -> bool:
@@ -79,7 +81,7 @@ def _is_rejected(resource: Resource, rejections: Field) -> bool:
     return any(each and each.texts().items() <= facts.items() for each in rejections)
 
 
-def check_vars(variables: list[Field], pile: Pile) -> None:
+def check_vars(variables: list[Field], pile: ResourceSet) -> None:
     """Vars are filled in last, in every label and annotation of the whole build."""
     for resource in pile if variables else ():
         marks = [*resource.marks("labels").values(), *resource.marks("annotations").values()]
@@ -88,4 +90,4 @@ def check_vars(variables: list[Field], pile: Pile) -> None:
                 "could change a label or annotation of a Secret, which is not supported; "
                 "write the text out"
             )
-            pile.report(Trouble(error.problem), [resource])
+            pile.report(PendingFault(error.problem), [resource])

@@ -9,7 +9,7 @@ from reconciler.model.change import Action, Change
 from reconciler.model.identity import SecretId
 from reconciler.report.escape import printable
 from reconciler.report.page.query import Query, Window, window
-from reconciler.report.page.survey import RANK, Surveyed
+from reconciler.report.page.summary import RANK, Surveyed
 
 ROWS = 25
 COLUMNS = 20

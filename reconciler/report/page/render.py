@@ -16,7 +16,7 @@ from reconciler.report.escape import printable
 from reconciler.report.page.grid import build_grid
 from reconciler.report.page.query import Query, window
 from reconciler.report.page.state import FleetState
-from reconciler.report.page.survey import RANK, URGENCY, Standing, Surveyed, survey
+from reconciler.report.page.summary import RANK, URGENCY, Surveyed, SyncStatus, survey
 
 _TROUBLES_A_PAGE = 5
 _UNITS = (("d", 86_400), ("h", 3_600), ("min", 60))
@@ -46,23 +46,23 @@ def render_page(state: FleetState, query_string: str, now: datetime) -> str:
     )
 
 
-def _verdict(report: Report, standings: Counter[Standing]) -> tuple[str, str]:
+def _verdict(report: Report, standings: Counter[SyncStatus]) -> tuple[str, str]:
     total = len(report.clusters)
 
     def share(number: int, singular: str, plural: str) -> str:
         verb = singular if number == 1 else plural
         return f"{number:,} of {wording.count(total, 'cluster')} {verb}"
 
-    if troubled := standings[Standing.UNREACHABLE] + standings[Standing.TROUBLED]:
+    if troubled := standings[SyncStatus.UNREACHABLE] + standings[SyncStatus.TROUBLED]:
         return "bad", share(troubled, "needs attention", "need attention")
     if report.problems:
         return "bad", f"{wording.count(len(report.problems), 'problem')} to look at"
     if not total:
         return "idle", "No clusters yet"
-    if differing := standings[Standing.OUT_OF_SYNC]:
+    if differing := standings[SyncStatus.OUT_OF_SYNC]:
         return "busy", share(differing, "is out of sync", "are out of sync")
-    if standings[Standing.IN_SYNC] < total:
-        return "busy", share(standings[Standing.IN_SYNC], "is in sync", "are in sync")
+    if standings[SyncStatus.IN_SYNC] < total:
+        return "busy", share(standings[SyncStatus.IN_SYNC], "is in sync", "are in sync")
     return "good", "The cluster is in sync" if total == 1 else f"All {total:,} clusters are in sync"
 
 

@@ -1,0 +1,68 @@
+"""The commands that take Secrets by name, and only read clusters: `explain` and `import`."""
+
+import posixpath
+from collections.abc import Sequence
+from contextlib import closing
+
+from reconciler.cli import inputs
+from reconciler.cli.once import intent_of
+from reconciler.cli.options import Options
+from reconciler.cli.output import answer, note_unread_edits
+from reconciler.definitions.catalog import CatalogLoader
+from reconciler.engine.context import ReconcileContext
+from reconciler.engine.fleet import find_fleet
+from reconciler.engine.pool import Pool
+from reconciler.model.errors import ConfigError
+from reconciler.model.identity import SecretId, is_namespace_name, is_object_name
+from reconciler.source.worktree import read_worktree
+from reconciler.tasks.explain import render
+from reconciler.tasks.explain.run import explain
+from reconciler.tasks.importing import run as importing
+
+
+def run_explain(options: Options, name: str) -> int:
+    secret, config = _secret_id(name), inputs.load(options)
+    selector = inputs.selector_of(options)
+    fleet = find_fleet(config.settings)
+    members = fleet.choose(options.cluster, selector)
+    with inputs.open_snapshot(config, options) as snapshot, closing(Pool()) as pool:
+        catalog = CatalogLoader(config.settings).catalog(snapshot)
+        found = explain(
+            ReconcileContext(catalog, fleet, intent_of(options, "--once"), pool), members, secret
+        )
+    answer(options, render.to_document(found), render.to_outline(found))
+    note_unread_edits(config, options, snapshot.revision)
+    return 0
+
+
+def run_import(options: Options, names: Sequence[str], into: str | None) -> int:
+    wanted, config = [_secret_id(name) for name in names], inputs.load(options)
+    folder, source = inputs.local_checkout(config, options), config.settings.source
+    members = find_fleet(config.settings).choose(options.cluster, None)
+    if len(members) != 1:
+        raise ConfigError("import reads one cluster; name it with --cluster NAME")
+    member, library = members[0], CatalogLoader(config.settings, keys_optional=True)
+    catalog = library.catalog(read_worktree(folder, source))
+    importer = importing.Importer(catalog, folder / source.path, member, _below_root(into))
+    outcomes = importer.take(wanted)
+    afterwards = library.catalog(read_worktree(folder, source))
+    importing.warn_of_unread(outcomes, afterwards, member.target)
+    document = importing.to_document(outcomes, member.name)
+    answer(options, document, importing.to_outline(outcomes, str(folder)))
+    return 0 if all(outcome.file for outcome in outcomes) else 1
+
+
+def _secret_id(text: str) -> SecretId:
+    namespace, _, name = text.partition("/")
+    if not is_namespace_name(namespace) or not is_object_name(name):
+        raise ConfigError(f"{text!r} does not name a Secret; write NAMESPACE/NAME, such as app/db")
+    return SecretId(namespace, name)
+
+
+def _below_root(folder: str | None) -> str | None:
+    if folder is None:
+        return None
+    normal = posixpath.normpath(folder)
+    if normal.startswith("/") or {"..", ".git"} & set(normal.split("/")):
+        raise ConfigError("--into: must be a folder of the repo, written as a layer's `path` is")
+    return "" if normal == "." else normal

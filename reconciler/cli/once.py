@@ -1,0 +1,133 @@
+"""The commands that make one pass: `--once` and `release`."""
+
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
+from dataclasses import replace
+
+from reconciler.cli import inputs
+from reconciler.cli.options import Options
+from reconciler.cli.output import note_unread_edits, show
+from reconciler.config.load import Config
+from reconciler.definitions.catalog import CatalogLoader
+from reconciler.engine.context import ReconcileContext, ReconcileOptions
+from reconciler.engine.fleet import Cluster, Fleet, find_fleet
+from reconciler.engine.once import reconcile_once
+from reconciler.engine.pool import Pool
+from reconciler.model.change import Hold
+from reconciler.model.errors import ConfigError, Problem, SourceError
+from reconciler.model.marks import DEFAULT_OWNER
+from reconciler.model.report import ClusterState, Report
+from reconciler.model.snapshot import Snapshot
+from reconciler.report.progress import Progress
+
+_NO_FILES = Snapshot(None, {}, lambda _: [])
+
+
+def run_once(options: Options) -> int:
+    config = inputs.load(options)
+    report = one_pass(config, options, CatalogLoader(config.settings))
+    code = show(report, options)
+    note_unread_edits(config, options, report.revision)
+    return code
+
+
+def one_pass(config: Config, options: Options, library: CatalogLoader) -> Report:
+    selector = inputs.selector_of(options)
+    fleet = find_fleet(config.settings)
+    members = fleet.choose(options.cluster, selector)
+    intent = intent_of(options, "--once")
+    behind = _behind_upstream(config, options)
+    if options.apply:
+        intent = replace(intent, stale_source=behind)
+    report = _pass(inputs.open_snapshot(config, options), library, fleet, members, intent)
+    if behind and not options.apply:
+        warning = Problem(None, f"--apply would be held as {Hold.STALE_SOURCE}: {behind}")
+        return replace(report, warnings=(warning, *report.warnings))
+    return report
+
+
+def run_release(options: Options, *, delete: bool) -> int:
+    config = inputs.load(options)
+    if len(set(options.cluster)) != 1:
+        raise ConfigError("release takes one cluster at a time; name it with --cluster NAME")
+    if delete and config.settings.name == DEFAULT_OWNER:
+        raise ConfigError("--delete: the owner `default` cannot delete Secrets; leave out --delete")
+    fleet = find_fleet(config.settings)
+    name = options.cluster[0]
+    chosen = [fleet.members[name]] if name in fleet.members else fleet.choose([name], None)
+    members = [_for_release(member, config, delete=delete) for member in chosen]
+    intent = replace(intent_of(options, "release", *["--delete"] * delete), releasing=True)
+    # Git matters only to a deletion, which it can show to be a move that has not arrived.
+    source = inputs.open_snapshot(config, options) if delete else nullcontext(_NO_FILES)
+    report = _pass(source, CatalogLoader(config.settings), fleet, members, intent)
+    if any(member.is_target and member.state is ClusterState.OK for member in chosen):
+        message = (
+            f"{name} is still a target, and the next pass will manage it again; pause or remove it"
+        )
+        report = replace(report, warnings=(*report.warnings, Problem(None, message)))
+    return show(report, options)
+
+
+def intent_of(options: Options, *command: str) -> ReconcileOptions:
+    given = {"--config": options.config, "--worktree": options.worktree, "--ref": options.ref}
+    flags = [word for flag, value in given.items() if value for word in (flag, str(value))]
+    return ReconcileOptions(
+        apply=options.apply,
+        allowed=frozenset(map(Hold, options.allow)),
+        rerun=("reconcile", *command, "--apply", *flags),
+    )
+
+
+def _for_release(member: Cluster, config: Config, *, delete: bool) -> Cluster:
+    """Pausing a cluster in the config is the first step of releasing it, so it stops nothing."""
+    paused = any(entry.name == member.name and entry.paused for entry in config.settings.clusters)
+    return replace(
+        member,
+        target=replace(member.target, delete_secrets=delete),
+        state=ClusterState.OK if paused and member.access else member.state,
+    )
+
+
+def _pass(
+    source: AbstractContextManager[Snapshot],
+    library: CatalogLoader,
+    fleet: Fleet,
+    members: list[Cluster],
+    intent: ReconcileOptions,
+) -> Report:
+    with ExitStack() as stack:
+        try:
+            snapshot = stack.enter_context(source)
+        except SourceError as error:
+            return Report(None, intent.apply, problems=(Problem(None, str(error)),))
+        stack.enter_context(_termination_as_interrupt())
+        pool = stack.enter_context(closing(Pool()))
+        progress = stack.enter_context(Progress(sys.stderr))
+        return reconcile_once(
+            ReconcileContext(library.catalog(snapshot), fleet, intent, pool, progress), members
+        )
+
+
+def _behind_upstream(config: Config, options: Options) -> str | None:
+    folder = inputs.checkout_of(config, options)
+    if folder is None or options.ref:
+        return None
+    from reconciler.source.worktree import behind_upstream
+
+    return behind_upstream(folder, config.settings.source)
+
+
+@contextmanager
+def _termination_as_interrupt() -> Iterator[None]:
+    """So that SIGTERM, like Ctrl-C, does not strike between the halves of a recreate."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)

@@ -1,0 +1,85 @@
+"""The commands that read a checkout and no cluster: `check` and `diff`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from reconciler.cli import inputs
+from reconciler.cli.options import Options
+from reconciler.cli.output import answer, show
+from reconciler.config.load import Config, find_config, load_config
+from reconciler.config.settings import Settings
+from reconciler.config.source import SourceSettings
+from reconciler.definitions.catalog import CatalogLoader
+from reconciler.definitions.files import join
+from reconciler.model.errors import ConfigError, Problem, SourceError
+from reconciler.model.snapshot import Snapshot
+from reconciler.source import worktree
+
+
+def run_check(options: Options, *, strict: bool) -> int:
+    from reconciler.tasks.check import run as check
+
+    config = find_config(options.config)
+    folder = inputs.local_checkout(config, options)
+    with _snapshot(folder, config, options) as snapshot:
+        found = check.check(CatalogLoader(config.settings, keys_optional=True).catalog(snapshot))
+    place = f"{options.ref} of {folder}" if options.ref else str(folder)
+    answer(
+        options, check.to_document(found), check.to_outline(found, place, verbose=options.verbose)
+    )
+    return 1 if found.problems or (strict and found.warnings) else 0
+
+
+def run_diff(options: Options, base: str) -> int:
+    from reconciler.tasks.diff.run import diff
+
+    config, selector = find_config(options.config), inputs.selector_of(options)
+    folder = inputs.local_checkout(config, options)
+    try:
+        commit = worktree.merge_base(folder, base)
+    except SourceError as error:
+        raise ConfigError(f"--base: {error}") from None
+    earlier, warnings = _settings_at(commit, config)
+    library = CatalogLoader(config.settings, keys_optional=True)
+    earlier_library = (
+        library if earlier == config.settings else CatalogLoader(earlier, keys_optional=True)
+    )
+    with (
+        worktree.read_revision(folder, commit, earlier.source, missing_ok=True) as old,
+        _snapshot(folder, config, options) as new,
+    ):
+        report = diff(earlier_library.catalog(old), library.catalog(new), options.cluster, selector)
+    return show(replace(report, warnings=(*warnings, *report.warnings)), options)
+
+
+@contextmanager
+def _snapshot(folder: Path, config: Config, options: Options) -> Iterator[Snapshot]:
+    with inputs.open_snapshot(config, options._replace(worktree=folder)) as snapshot:
+        yield snapshot
+
+
+def _settings_at(commit: str, config: Config) -> tuple[Settings, list[Problem]]:
+    """A config that is kept in the repo changes with it. Only today's keys are used."""
+    if config.path is None:
+        return config.settings, []
+    raw = None
+    with (
+        suppress(SourceError),  # The config is kept elsewhere.
+        worktree.read_revision(config.folder, commit, SourceSettings()) as snapshot,
+    ):
+        (raw,) = snapshot.read([join(snapshot.root, config.path.name)])
+    if not isinstance(raw, bytes) or raw == config.path.read_bytes():
+        return config.settings, []
+    with TemporaryDirectory() as scratch:
+        (copy := Path(scratch) / config.path.name).write_bytes(raw)
+        try:
+            earlier = load_config(copy).settings
+        except ConfigError:
+            message = "its earlier version is not valid, so both sides are read with this one"
+            return config.settings, [Problem(config.path.name, message)]
+    message = "the config changes too; a daemon follows only once it is given the new one"
+    earlier = earlier.model_copy(update={"keys": config.settings.keys})
+    return earlier, [Problem(config.path.name, message)]

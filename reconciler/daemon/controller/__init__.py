@@ -1,0 +1,1 @@
+"""One worker for each cluster, and the watches that wake it."""

@@ -1,0 +1,186 @@
+"""The sources of copies, each followed once however many clusters copy it.
+
+Every request is made in the background, so a silent cluster never stalls those that copy from it.
+"""
+
+import threading
+import time
+from collections.abc import Callable, Mapping
+from collections.abc import Collection as Sized
+
+from reconciler.cluster import secrets
+from reconciler.cluster.api import Api
+from reconciler.cluster.collection import Collection, by_name
+from reconciler.cluster.errors import ClusterError, Refused, Unreachable
+from reconciler.cluster.watch import Watcher
+from reconciler.config.settings import Settings
+from reconciler.daemon.loop import Loop, jittered
+from reconciler.engine.context import ReconcileContext
+from reconciler.engine.copy_sources import (
+    LiveSource,
+    missing_source,
+    source_cluster,
+    unreadable_source,
+)
+from reconciler.engine.fleet import Cluster, Fleet
+from reconciler.model.identity import SecretAddress
+from reconciler.model.wanted import Blocked, CopySource
+
+_MOST_WATCHES = 256  # Each costs a thread and a connection. Further sources are polled.
+_POLL_SECONDS = 15.0
+_FIRST_ANSWER_SECONDS = 3.0
+
+
+class _Source:
+    def __init__(
+        self, address: SecretAddress, api: Api, on_change: Callable[[SecretAddress], None]
+    ) -> None:
+        self.watcher: Watcher | None = None
+        self.answered = threading.Event()
+        self._address, self._api, self._on_change = address, api, on_change
+        self._due = time.monotonic() + _FIRST_ANSWER_SECONDS
+        self._state: CopySource | Blocked = Blocked(
+            f"the cluster of its source {address} has not answered yet", "Check that cluster."
+        )
+
+    def read(self) -> CopySource | Blocked:
+        self.answered.wait(max(0, self._due - time.monotonic()))
+        return self._state
+
+    def watch(self, resync_interval: float) -> None:
+        address = self._address
+        path = secrets.collection_path(address.namespace)
+        collection = Collection(self._api, path, by_name(address.name), LiveSource.parse)
+
+        def changed() -> None:
+            error = collection.error
+            if isinstance(error, Refused) and error.by_rbac:
+                self.poll()  # We may still get it. The watcher's retries set the pace.
+            else:
+                self.take(error or collection.items().get(address.id))
+
+        self.watcher = Watcher(collection, changed, resync_interval)
+
+    def poll(self) -> ClusterError | None:
+        try:
+            found = secrets.fetch(self._api, self._address.id)
+        except ClusterError as error:
+            self.take(error)
+            return error
+        self.take(LiveSource.parse(found) if found else None)
+        return None
+
+    def take(self, answer: CopySource | ClusterError | None) -> None:
+        before = self._state
+        if isinstance(answer, ClusterError):
+            self._state = unreadable_source(self._address, answer)
+        else:
+            self._state = answer or missing_source(self._address)
+        self.answered.set()
+        if self._state != before:
+            self._on_change(self._address)
+
+
+class _Host:
+    """One cluster that is copied from."""
+
+    def __init__(self, member: Cluster, timeout: float) -> None:
+        self.place = member.place
+        self.api = member.connect(timeout, may_write=lambda: False)
+        self.sources: dict[SecretAddress, _Source] = {}
+        self.poller = Loop(f"sources in {member.name}", self._poll, self.api.close)
+        self._due = 0.0
+        self.poller.start()
+
+    def drop(self, address: SecretAddress) -> None:
+        if (source := self.sources.pop(address, None)) and source.watcher:
+            source.watcher.stop()
+
+    def close(self) -> None:
+        for address in list(self.sources):
+            self.drop(address)
+        self.poller.stop()
+
+    def _poll(self) -> float:
+        is_due, error = time.monotonic() >= self._due, None
+        for source in list(self.sources.values()):
+            if source.watcher or (source.answered.is_set() and not is_due):
+                continue
+            if isinstance(error, Unreachable):
+                source.take(error)
+            else:
+                error = source.poll()
+        if is_due:
+            self._due = time.monotonic() + jittered(_POLL_SECONDS)
+        return max(0, self._due - time.monotonic())
+
+
+class CopySourceWatcher:
+    def __init__(self, wake: Callable[[str], None]) -> None:
+        """`wake` is given each cluster whose copies may have to change."""
+        self._wake = wake
+        self._lock = threading.Lock()
+        self._fleet = Fleet({})
+        self._hosts: dict[str, _Host] = {}
+        self._read_by: dict[str, set[SecretAddress]] = {}
+
+    def read(
+        self, reader: str, addresses: Sized[SecretAddress], run: ReconcileContext
+    ) -> Mapping[SecretAddress, CopySource | Blocked]:
+        with self._lock:
+            self._keep_only(reader, set(addresses))
+            sources = {it: self._source(it, run.catalog.settings) for it in addresses}
+        return {key: it if isinstance(it, Blocked) else it.read() for key, it in sources.items()}
+
+    def forget(self, reader: str) -> None:
+        with self._lock:
+            self._keep_only(reader, set())
+
+    def follow(self, fleet: Fleet) -> None:
+        """Take new credentials, and drop the watches on clusters that are not what they were."""
+        with self._lock:
+            before, self._fleet = self._fleet.members, fleet
+            for name, host in list(self._hosts.items()):
+                member = fleet.members.get(name)
+                if member and member.access and host.place == member.place:
+                    host.api.use(member.access)
+                else:
+                    self._hosts.pop(name).close()
+            for reader, addresses in self._read_by.items():
+                names = {address.cluster for address in addresses}
+                if any(before.get(name) != fleet.members.get(name) for name in names):
+                    self._wake(reader)
+
+    def _changed(self, address: SecretAddress) -> None:
+        with self._lock:
+            for reader, addresses in self._read_by.items():
+                if address in addresses:
+                    self._wake(reader)
+
+    def _keep_only(self, reader: str, addresses: set[SecretAddress]) -> None:
+        dropped = self._read_by.pop(reader, set()) - addresses
+        for address in dropped.difference(*self._read_by.values()) if dropped else ():
+            if host := self._hosts.get(address.cluster):
+                host.drop(address)
+        if addresses:
+            self._read_by[reader] = addresses
+
+    def _source(self, address: SecretAddress, settings: Settings) -> _Source | Blocked:
+        # Not the fleet of the pass, which may be a step behind and lead to an older cluster.
+        member = source_cluster(address, self._fleet)
+        if isinstance(member, Blocked):
+            return member
+        if member.name not in self._hosts:
+            try:
+                self._hosts[member.name] = _Host(member, settings.request_timeout)
+            except Unreachable as error:
+                return unreadable_source(address, error)
+        host = self._hosts[member.name]
+        if address not in host.sources:
+            source = _Source(address, host.api, self._changed)
+            known = (it for each in self._hosts.values() for it in each.sources.values())
+            if sum(it.watcher is not None for it in known) < _MOST_WATCHES:
+                source.watch(settings.resync_interval)
+            host.sources[address] = source
+            host.poller.wake()
+        return host.sources[address]

@@ -1,0 +1,53 @@
+"""The workers, kept equal to the clusters that this process is to serve."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+
+from reconciler.daemon.controller.worker import Services, Worker
+
+
+class WorkerSet:
+    def __init__(self) -> None:
+        self._workers: dict[str, Worker] = {}
+        self._leaving: dict[str, Worker] = {}
+
+    def workers(self) -> list[Worker]:
+        return [*self._workers.copy().values(), *self._leaving.copy().values()]
+
+    def wake(self, cluster: str) -> None:
+        if worker := self._workers.get(cluster):
+            worker.loop.wake()
+
+    def is_writing(self, cluster: str) -> bool:
+        return any(
+            it.is_reconciling
+            for it in (self._workers.get(cluster), self._leaving.get(cluster))
+            if it
+        )
+
+    def follow(
+        self,
+        tenures: Mapping[str, float],
+        services: Services,
+        may_write: Callable[[str, float], bool],
+    ) -> bool:
+        """`tenures` says since when each cluster is ours. False while a worker is yet to end."""
+        for name, worker in list(self._workers.items()):
+            if tenures.get(name) != worker.since:
+                worker.loop.stop()
+                self._leaving[name] = worker
+                del self._workers[name]
+                services.herald.forget(name)
+        for name, worker in list(self._leaving.items()):
+            if not worker.loop.is_running():
+                del self._leaving[name]
+                services.herald.forget(name)
+        joining = [
+            Worker(name, services, since, partial(may_write, name, since))
+            for name, since in tenures.items()
+            if name not in self._workers and name not in self._leaving
+        ]
+        for worker in joining:  # Only now, so that the first finds the others on the roll call.
+            self._workers[worker.name] = worker
+            worker.loop.start()
+        return not self._leaving

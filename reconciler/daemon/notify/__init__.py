@@ -1,0 +1,1 @@
+"""Sends notifications, Kubernetes Events and commit statuses."""

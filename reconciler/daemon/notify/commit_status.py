@@ -1,0 +1,107 @@
+"""Marks the newest commit on the git host, once every cluster has had its turn with it."""
+
+import logging
+from collections.abc import Callable
+from urllib.parse import quote
+
+from reconciler.config.daemon import CommitStatusSettings
+from reconciler.daemon.loop import Backoff, Loop
+from reconciler.daemon.notify.client import HttpFailure, read_line, send
+from reconciler.daemon.state import DaemonState
+from reconciler.daemon.status.store import StatusStore
+from reconciler.model.change import TROUBLES
+from reconciler.model.errors import ReconcilerError
+from reconciler.model.report import ClusterState, Report
+from reconciler.report.wording import count
+
+_GATHER_SECONDS = 0.5
+# The host will never take this one, as when a commit has GitHub's limit of 1,000 statuses.
+_FINAL_REFUSALS = (400, 422)
+
+log = logging.getLogger(__name__)
+
+
+class CommitStatus:
+    def __init__(
+        self,
+        world: Callable[[], DaemonState],
+        board: StatusStore,
+        is_leader: Callable[[], bool],
+        count_outcome: Callable[[str], None],
+    ) -> None:
+        self._world, self._board = world, board
+        self._is_leader, self._count_outcome = is_leader, count_outcome
+        self._posted: object = None
+        self._backoff = Backoff(2, 300)
+        self.loop = Loop("commit status", self._post)
+
+    def _post(self) -> float | None:
+        host = self._world().settings.commit_status
+        if not host or not self._board.applying or self.loop.stopping.wait(_GATHER_SECONDS):
+            return None
+        if not self._is_leader():
+            self._posted = None  # Another replica may post something else meanwhile.
+            return None
+        world = self._world()
+        verdict = _verdict(self._board.report(), world)
+        if not verdict or (host, verdict) == self._posted:
+            return None
+        try:
+            _send(host, f"secret-reconciler/{world.settings.name}", *verdict)
+        except ReconcilerError as error:
+            remedy = "Check commit_status: its api_url, its repository, and what its token may do."
+            facts = {"reason": str(error), "remedy": remedy}
+            log.warning("a commit status was not set", extra={"facts": facts})
+            self._count_outcome("failure")
+            if isinstance(error, HttpFailure) and error.code in _FINAL_REFUSALS:
+                self._posted = host, verdict
+                return None
+            # Reports keep coming in, and must not cut the pause short.
+            self.loop.stopping.wait(self._backoff.take())
+            return 0
+        self._posted = host, verdict
+        self._backoff.reset()
+        self._count_outcome("success")
+        return None
+
+
+def _verdict(report: Report, world: DaemonState) -> tuple[str, bool, str] | None:
+    """The commit, whether all is well, and a line that names nothing: the host may be public."""
+    if not (world.fleet.is_whole or world.fleet.problems):  # A discovery is yet to answer.
+        return None
+    idle = (ClusterState.PAUSED, ClusterState.PENDING)
+    members = world.fleet.members
+    clusters = [
+        it for it in report.clusters if it.name in members and members[it.name].state not in idle
+    ]
+    reached = [it for it in clusters if it.state is not ClusterState.UNREACHABLE]
+    if not report.revision or any(
+        it.revision != report.revision and not it.troubled for it in reached
+    ):
+        return None
+    if any(it.state is ClusterState.OK and it.revision != report.revision for it in reached):
+        return None
+    problems = {*world.fleet.problems, *(problem for it in reached for problem in it.problems)}
+    stuck = sum(change.action in TROUBLES for it in reached for change in it.secrets)
+    parts = [
+        (len(clusters) - len(reached), "cluster", "unreachable"),
+        (stuck, "Secret", "held, waiting or failed"),
+        (len(problems), "problem", "found"),
+    ]
+    wrong = [f"{count(number, noun)} {what}" for number, noun, what in parts if number]
+    return (
+        report.revision,
+        not wrong,
+        "; ".join(wrong) or f"Applied to {count(len(reached), 'cluster')}",
+    )
+
+
+def _send(host: CommitStatusSettings, context: str, commit: str, is_well: bool, text: str) -> None:
+    token, base = read_line(host.token_file, "commit_status.token_file"), host.api_url.rstrip("/")
+    if host.kind == "gitlab":
+        url = f"{base}/projects/{quote(host.repository, safe='')}/statuses/{commit}"
+        body = {"state": "success" if is_well else "failed", "name": context}
+    else:
+        url = f"{base}/repos/{quote(host.repository)}/statuses/{commit}"
+        body = {"state": "success" if is_well else "failure", "context": context}
+    send(url, {**body, "description": text}, {"Authorization": f"Bearer {token}"})

@@ -1,0 +1,95 @@
+"""News of Secrets, as Kubernetes Events beside them."""
+
+import logging
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from reconciler.cluster import events
+from reconciler.cluster.errors import ClusterError, Refused, Stopped, explain
+from reconciler.daemon.notify.queue import BatchQueue
+from reconciler.daemon.status.transitions import Kind, Transition
+from reconciler.engine.cluster_state import ClusterCache
+from reconciler.model.change import DELETIONS, Action, Change
+from reconciler.model.marks import SUSPEND
+from reconciler.report.wording import details, short
+
+_MOST_AT_ONCE = 100  # A first apply of thousands should not double its load on the server.
+_REASONS = {
+    Action.CREATE: "Created",
+    Action.UPDATE: "Updated",
+    Action.RECREATE: "Recreated",
+    Action.DELETE: "Deleted",
+    Action.UNCHANGED: "Restarted",
+    Action.WAITING: "Waiting",
+    Action.HELD: "Held",
+    Action.FAILED: "Failed",
+}
+
+log = logging.getLogger(__name__)
+
+
+class _Event(NamedTuple):
+    session: ClusterCache
+    change: Change
+    uid: str
+    revision: str | None
+    is_warning: bool
+
+
+class EventRecorder:
+    def __init__(self, cluster: str) -> None:
+        self._cluster = cluster
+        self._has_warned = False
+        self._outbox = BatchQueue(
+            self._send, gather_seconds=2
+        )  # So that they do not slow a rollout.
+
+    def record(self, news: Iterable[Transition], session: ClusterCache) -> None:
+        self._outbox.put(
+            _Event(
+                session,
+                it.change,
+                step.live.uid if (step := session.steps.get(it.change.id)) and step.live else "",
+                it.revision,
+                is_warning=it.kind is Kind.STARTED or it.change.reverted,
+            )
+            for it in news
+            if it.change and it.kind is not Kind.ENDED
+        )
+
+    def _send(self, batch: list[_Event]) -> None:
+        batch.sort(key=lambda it: not (it.is_warning or it.change.action in DELETIONS))
+        for session, change, uid, revision, is_warning in batch[:_MOST_AT_ONCE]:
+            reason = "Reverted" if change.reverted else _REASONS[change.action]
+            try:
+                events.record(
+                    session.api,
+                    change.id,
+                    uid,
+                    reason,
+                    _message(change, revision),
+                    warning=is_warning,
+                )
+            except ClusterError as error:
+                if isinstance(error, Stopped):  # Later ones may be of a newer session.
+                    continue
+                is_expected = isinstance(error, Refused) and not error.by_rbac
+                if not is_expected and not self._has_warned:
+                    self._has_warned = True
+                    facts = {"cluster": self._cluster, "reason": explain(error)}
+                    log.warning("cannot record Events", extra={"facts": facts})
+                if not isinstance(error, Refused):
+                    return
+
+
+def _message(change: Change, revision: str | None) -> str:
+    if change.remedy:
+        hold = f"{change.hold}: " if change.hold else ""
+        return " ".join([f"{hold}{change.reason}.", change.remedy, *change.commands[-1:]])
+    what = ", ".join(f"{it.symbol} {it.kind} {it.name}" for it in details(change)) or change.reason
+    if change.reverted:
+        namespace, name = change.id
+        suspend = f"kubectl -n {namespace} annotate secret {name} {SUSPEND}=true"
+        advice = f"To keep one for now, first run `{suspend}`."
+        return f"Undid a change made outside git. {advice} {what or ''}"
+    return f"Commit {short(revision or '')}: {what or change.action}"

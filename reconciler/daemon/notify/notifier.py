@@ -1,0 +1,138 @@
+"""Tells of deletions, and when something starts or stops being held, failed or unreachable."""
+
+import logging
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import UTC, datetime
+from functools import partial
+
+from reconciler.config.daemon import NotificationSettings
+from reconciler.daemon.notify.client import HttpFailure, check_url, read_line, send
+from reconciler.daemon.notify.queue import BatchQueue
+from reconciler.daemon.state import DaemonState
+from reconciler.daemon.status.transitions import Kind, Transition
+from reconciler.model.change import DELETIONS, Action
+from reconciler.model.errors import Problem, ReconcilerError
+from reconciler.report.escape import printable
+from reconciler.report.wording import some, timestamp
+
+_PAUSES = (1, 4, 15, 60)  # Between the tries to deliver one message.
+_SLACK_LINES = 20
+_SLACK_LINE_LENGTH = 600
+
+log = logging.getLogger(__name__)
+
+
+class Notifier:
+    def __init__(self, world: Callable[[], DaemonState], count: Callable[[str], None]) -> None:
+        """`count` is given `success` or `failure` for each message."""
+        self._world, self._count = world, count
+        self._outboxes: dict[NotificationSettings, BatchQueue[Transition]] = {}
+
+    def tell(self, news: Iterable[Transition]) -> None:
+        if receivers := self._world().settings.notifications:
+            worth_telling = list(filter(_is_worth_telling, news))
+            for receiver in receivers:
+                outbox = BatchQueue(partial(self._deliver, receiver), gather_seconds=2)
+                self._outboxes.setdefault(receiver, outbox).put(worth_telling)
+
+    def flush(self, until: float) -> None:
+        for outbox in list(self._outboxes.values()):
+            outbox.flush(until)
+
+    def _deliver(self, receiver: NotificationSettings, news: list[Transition]) -> None:
+        owner = self._world().settings.name
+        body = _slack_message(owner, news) if receiver.kind == "slack" else _events(owner, news)
+        for pause in (*_PAUSES, None):
+            try:
+                send(read_line(receiver.url_file, "notifications.url_file"), body)
+            except ReconcilerError as error:
+                if pause and isinstance(error, HttpFailure) and error.may_pass:
+                    time.sleep(pause)
+                    continue
+                facts = {
+                    "url_file": str(receiver.url_file),
+                    "reason": str(error),
+                    "remedy": "Check the URL in that file, and the receiver.",
+                }
+                log.warning("a notification was not delivered", extra={"facts": facts})
+                self._count("failure")
+            else:
+                self._count("success")
+            return
+
+
+def unusable(receivers: Iterable[NotificationSettings]) -> Iterator[Problem]:
+    """Otherwise a wrong file would show only when the first message is lost."""
+    for receiver in receivers:
+        try:
+            check_url(read_line(receiver.url_file, "notifications.url_file"))
+        except HttpFailure as error:
+            yield Problem(None, f"notifications.url_file: in {receiver.url_file}, {error}")
+        except ReconcilerError as error:
+            yield Problem(None, str(error))
+
+
+def _is_worth_telling(news: Transition) -> bool:
+    if news.change is None:
+        return True
+    actions = DELETIONS if news.kind is Kind.WRITTEN else (Action.HELD, Action.FAILED)
+    return news.change.action in actions
+
+
+def _events(owner: str, news: Sequence[Transition]) -> dict[str, object]:
+    return {
+        "version": 1,
+        "reconciler": owner,
+        "time": timestamp(datetime.now(UTC)),
+        "events": [_event(item) for item in news],
+    }
+
+
+def _event(news: Transition) -> dict[str, object]:
+    change = news.change
+    is_open = change is not None and news.kind is Kind.STARTED
+    return {
+        "event": news.kind.value,
+        "what": news.word,
+        "cluster": news.cluster,
+        "revision": news.revision,
+        "namespace": change and change.id.namespace,
+        "name": change and change.id.name,
+        "hold": change and change.hold,
+        "reason": news.reason,
+        "remedy": change.remedy if change and is_open else None,
+        "commands": change.commands if change and is_open else (),
+    }
+
+
+def _slack_message(owner: str, news: Sequence[Transition]) -> dict[str, object]:
+    groups: dict[tuple[str, str | None], list[str]] = {}
+    for item in sorted(news, key=lambda it: it.kind is not Kind.WRITTEN):
+        subject = "/".join(
+            filter(None, [item.cluster, str(item.change.id) if item.change else None])
+        )
+        groups.setdefault((_headline(item), item.reason), []).append(subject)
+    lines = [
+        " ".join(filter(None, [f"{headline}:", _code(some(subjects, 5)), _code(reason or "")]))
+        for (headline, reason), subjects in groups.items()
+    ]
+    if len(lines) > _SLACK_LINES:
+        lines[_SLACK_LINES:] = [f"and {len(lines) - _SLACK_LINES} more; see `reconcile status`"]
+    return {"text": "\n".join([f"secret-reconciler {_code(owner)}", *lines]), "unfurl_links": False}
+
+
+def _headline(news: Transition) -> str:
+    if news.kind is Kind.WRITTEN:
+        return f"{news.word.capitalize()}d"
+    word = f"{news.word} ({news.change.hold})" if news.change and news.change.hold else news.word
+    if news.kind is Kind.STARTED:
+        return word.capitalize()
+    return "Problem resolved" if word == "problem" else f"No longer {word}"
+
+
+def _code(text: str) -> str:
+    """In a code span, and so escaped, users' text can be no link, mention or markup."""
+    plain = printable(text)[:_SLACK_LINE_LENGTH].replace("`", "'")
+    escaped = plain.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    return f"`{escaped}`" if escaped else ""

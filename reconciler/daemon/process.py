@@ -1,0 +1,51 @@
+"""Frees reference cycles by the clock.
+
+The process collects rarely, which suits a single pass. A daemon would keep the cycles of each
+probe and failed request for days, and with them old commits and their decrypted values.
+"""
+
+import gc
+import os
+import signal
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from reconciler.daemon.loop import Loop
+
+_PAUSE_SECONDS = 3.0
+_SHARE_OF_A_CORE = 0.001  # For full collections. Those of new objects cost nothing when idle.
+
+
+def start_collecting() -> None:
+    gc.freeze()  # The modules stay, and need not be walked each time.
+    full_at = 0.0
+
+    def collect() -> float:
+        nonlocal full_at
+        gc.collect(1)
+        if time.monotonic() >= full_at:
+            began = time.thread_time()
+            gc.collect()
+            full_at = time.monotonic() + (time.thread_time() - began) / _SHARE_OF_A_CORE
+        return _PAUSE_SECONDS
+
+    Loop("garbage", collect).start()
+
+
+def running() -> set[int]:
+    """Empty where there is no /proc."""
+    found, ours = set(), os.getpid()
+    for folder in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError, IndexError):
+            if int((folder / "stat").read_bytes().rpartition(b")")[2].split()[1]) == ours:
+                found.add(int(folder.name))
+    return found
+
+
+def end(children: Iterable[int]) -> None:
+    for child in children:
+        with suppress(OSError):
+            leads_group = os.getpgid(child) == child
+            os.kill(-child if leads_group else child, signal.SIGKILL)

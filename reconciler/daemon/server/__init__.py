@@ -1,0 +1,1 @@
+"""The HTTP listeners: status, metrics, the page and the webhook."""

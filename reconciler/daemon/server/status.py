@@ -1,0 +1,97 @@
+"""The status listener: probes, metrics, the report and the page. Nothing here changes anything."""
+
+import base64
+import hmac
+import json
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from http import HTTPStatus
+from urllib.parse import parse_qs
+from wsgiref.types import StartResponse, WSGIEnvironment
+
+from reconciler.daemon.server.http import respond
+from reconciler.daemon.status import metrics
+from reconciler.daemon.status.store import StatusStore
+from reconciler.model.selector import Selector
+from reconciler.report import page
+from reconciler.report.document import to_document
+
+
+@dataclass(frozen=True, slots=True)
+class StatusApp:
+    board: StatusStore
+    metrics: metrics.Metrics
+    token: Callable[[], str | None]
+    wedged: Callable[[], list[str]]
+    is_ready: Callable[[], bool]
+
+    def __call__(self, environ: WSGIEnvironment, start: StartResponse) -> Iterable[bytes]:
+        method, path = environ["REQUEST_METHOD"], environ["PATH_INFO"]
+        if method not in ("GET", "HEAD"):
+            return respond(
+                start, HTTPStatus.METHOD_NOT_ALLOWED, "use GET\n", headers=[("Allow", "GET, HEAD")]
+            )
+        body = (
+            self._guarded(path, environ, start)
+            if path in ("/", "/status")
+            else self._open(path, start)
+        )
+        return [] if method == "HEAD" else body
+
+    def _open(self, path: str, start: StartResponse) -> list[bytes]:
+        if path == "/healthz":
+            if wedged := self.wedged():
+                return respond(
+                    start, HTTPStatus.SERVICE_UNAVAILABLE, f"wedged: {', '.join(wedged)}\n"
+                )
+            return respond(start, HTTPStatus.OK, "ok\n")
+        if path == "/readyz":
+            if not self.is_ready():
+                return respond(start, HTTPStatus.SERVICE_UNAVAILABLE, "no commit is loaded yet\n")
+            return respond(start, HTTPStatus.OK, "ok\n")
+        if path == "/metrics":
+            return respond(start, HTTPStatus.OK, self.metrics.render(), metrics.CONTENT_TYPE)
+        if asset := page.assets().get(path):
+            return respond(start, HTTPStatus.OK, asset.body, asset.content_type)
+        return respond(
+            start, HTTPStatus.NOT_FOUND, "try /, /status, /metrics, /healthz or /readyz\n"
+        )
+
+    def _guarded(self, path: str, environ: WSGIEnvironment, start: StartResponse) -> list[bytes]:
+        token, offered = self.token(), _offered_token(environ.get("HTTP_AUTHORIZATION", ""))
+        if token and not hmac.compare_digest(token.encode(), offered):
+            challenge = [("WWW-Authenticate", 'Basic realm="secret-reconciler"')]
+            advice = "send the token as a Bearer token, or as the password with any user name\n"
+            return respond(start, HTTPStatus.UNAUTHORIZED, advice, headers=challenge)
+        if path == "/status":
+            return self._status(environ.get("QUERY_STRING", ""), start)
+        html = page.render_page(
+            self.board.page_state(), environ.get("QUERY_STRING", ""), datetime.now(UTC)
+        )
+        headers = [
+            ("Content-Security-Policy", page.CONTENT_SECURITY_POLICY),
+            ("Referrer-Policy", "no-referrer"),
+        ]
+        return respond(start, HTTPStatus.OK, html, "text/html; charset=utf-8", headers)
+
+    def _status(self, query_string: str, start: StartResponse) -> list[bytes]:
+        query = parse_qs(query_string)
+        try:
+            selector = Selector.parse(query["selector"][-1]) if "selector" in query else None
+        except ValueError as error:
+            return respond(start, HTTPStatus.BAD_REQUEST, f"selector {error}\n")
+        report = self.board.report(query.get("cluster", ()), selector)
+        document = to_document(report) | {"revisions": self.board.revisions()}
+        return respond(
+            start, HTTPStatus.OK, json.dumps(document, separators=(",", ":")), "application/json"
+        )
+
+
+def _offered_token(authorization: str) -> bytes:
+    scheme, _, value = authorization.partition(" ")
+    if scheme.lower() == "basic":
+        with suppress(ValueError):
+            return base64.b64decode(value).partition(b":")[2]
+    return value.strip().encode(errors="replace") if scheme.lower() == "bearer" else b""

@@ -1,0 +1,1 @@
+"""Shares the clusters among replicas, through Leases."""

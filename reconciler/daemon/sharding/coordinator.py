@@ -1,0 +1,232 @@
+"""Shares the clusters among replicas, so that each has one writer at a time.
+
+A cluster's Lease names its holder, and is not renewed: it stands until that replica gives it up
+or its own Lease is ended. So the traffic grows with the replicas, and not with the clusters.
+A Lease that has merely vanished proves nothing, as its holder may not know yet: it is waited out.
+"""
+
+import logging
+import time
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+from typing import NamedTuple
+
+from reconciler.cluster.errors import ClusterError, Refused, explain
+from reconciler.cluster.leases import Lease, Leases
+from reconciler.config.daemon import HighAvailabilitySettings
+from reconciler.config.settings import Settings
+from reconciler.daemon.loop import Backoff, Loop
+from reconciler.daemon.sharding.membership import Heartbeat, Peers, process_name
+from reconciler.daemon.sharding.shared_status import SharedStatus
+from reconciler.engine.fleet import Cluster
+from reconciler.engine.pool import Pool
+
+_MOST_AT_ONCE = 64  # Leases changed in one step, so that our renewals are confirmed in between.
+
+log = logging.getLogger(__name__)
+
+
+class Hooks(NamedTuple):
+    on_change: Callable[[], None]  # Of our tenures, our problem, or another replica's report.
+    on_push: Callable[[], None]
+    is_writing: Callable[[str], bool]
+
+
+def quota(rank: int, replicas: int, clusters: int) -> int:
+    """An even share. The oldest get the odd ones, so that none moves between those who stay."""
+    share, odd = divmod(clusters, replicas)
+    return share + (rank < odd)
+
+
+class ShardCoordinator:
+    def __init__(
+        self, settings: Settings, own: HighAvailabilitySettings, host: Cluster, hooks: Hooks
+    ) -> None:
+        self.tenures: Mapping[str, float] = {}  # Since when each cluster is ours.
+        self.problem: str | None = None
+        self.api = host.connect(own.lease_duration / 5, lambda: True, process_name())
+        self._settings, self._duration, self._hooks = settings, own.lease_duration, hooks
+        self._leases = Leases(self.api, own.namespace, settings.name, own.lease_duration)
+        self._clusters: frozenset[str] | None = None
+        self._is_whole = self._is_oldest = False
+        self._fetch_began = float("-inf")
+        self._tenant: str | None = None  # The identity that `tenures` belong to.
+        self._claims: Mapping[str, Lease] = {}
+        self._waited_out_at: dict[tuple[str, str], float] = {}  # By cluster and lost holder.
+        self._refusal: ClusterError | None = None  # Of the last change to a cluster's Lease.
+        self._retry = Backoff(0.1, own.lease_duration / 7)
+        self._pool = Pool()  # Apart, so that silent clusters cannot delay a takeover.
+        self.loop = Loop("replicas", self._step)
+        self.presence = Heartbeat(self._leases, own.lease_duration, self.loop.wake)
+        self._peers = Peers(self._leases, self.presence, own.lease_duration, hooks.on_push)
+        self.bulletins = SharedStatus(self._leases, self._holds, hooks.on_change)
+
+    @property
+    def is_leader(self) -> bool:
+        """One replica speaks for all."""
+        return self._is_oldest and self.presence.is_sure()
+
+    def serve(self, clusters: Collection[str], *, is_whole: bool) -> None:
+        """The first call joins the others, so make it only when ready to work."""
+        before, self._clusters, self._is_whole = self._clusters, frozenset(clusters), is_whole
+        if before is None:
+            for loop in (self.presence.loop, self.loop, self.bulletins.loop):
+                loop.start()
+        elif before != self._clusters:
+            self.loop.wake()
+
+    def note_source(self, revision: str | None, fetch_began: float, *, can_fetch: bool) -> None:
+        """`fetch_began` is of the last fetch that succeeded."""
+        self._fetch_began = fetch_began
+        self.presence.announce_source(revision or "", can_fetch)
+
+    def may_write(self, cluster: str, since: float) -> bool:
+        # In this order: tenures are dropped before the renewal that follows is confirmed.
+        return (
+            self.presence.is_sure()
+            and self._tenant == self.presence.identity
+            and self.tenures.get(cluster) == since
+            and not self.loop.stopping.is_set()
+        )
+
+    def leave(self) -> None:
+        """Frees our clusters at once, but for those where a write may yet land."""
+        for loop in (self.loop, self.bulletins.loop, self.presence.loop):
+            loop.stop()
+        me = self.presence.identity
+        busy = [
+            it
+            for it in self._leases.all()
+            if it.cluster and it.holder == me and self._hooks.is_writing(it.cluster)
+        ]
+        with suppress(ClusterError):  # Then our Lease runs out.
+            # No replica has this name, so the others wait it out.
+            self._pool.map(lambda it: self._leases.hand(it.cluster, it, f"{me}-stopping"), busy)
+            self.presence.resign()
+
+    def _holds(self, lease: Lease) -> bool:
+        return lease.holder == self._tenant and lease.cluster in self.tenures
+
+    def _step(self) -> float:
+        before, unseen = (self.problem, self.is_leader), None
+        if self.presence.is_ahead_of_watch():
+            try:
+                self._leases.watch_afresh(self.loop.wake, self._settings.resync_interval)
+            except ClusterError as error:
+                unseen = f"the Leases cannot be listed, so nothing is written: {explain(error)}"
+        self.presence.is_blind = unseen is not None
+        due = self._balance()
+        if not self.presence.is_sure():
+            self.problem = self.presence.failure or unseen
+        elif self._refusal:
+            self.problem = f"a cluster's Lease cannot be changed: {explain(self._refusal)}"
+        else:
+            self.problem = None
+        if before != (self.problem, self.is_leader):
+            self._hooks.on_change()
+        return due
+
+    def _balance(self) -> float:
+        me, leases = self.presence.identity, self._leases.all()
+        self._peers.take_in({it.replica: it for it in leases if it.replica})
+        living = self._peers.living()
+        barred = self._follow_claims({it.cluster: it for it in leases if it.cluster}, living, me)
+        holders = {name: it.holder for name, it in self._claims.items() if it.holder in living}
+        self.bulletins.take_in(self._claims, holders.keys())
+        if me is None or me not in living:
+            self._is_oldest = False
+            self._set_tenures({})
+            return self._duration
+        kept = self.tenures if me == self._tenant else {}
+        self._set_tenures({name: it for name, it in kept.items() if holders.get(name) == me})
+        self._tenant = me
+        self.presence.confirm(living[me])
+        if not self.presence.is_sure():
+            return self._duration
+        able = [name for name, it in living.items() if it.notice.can_fetch]
+        self._is_oldest = me == next(iter(able or living))
+        now = time.monotonic()
+        return min(
+            self._peers.bury({it.holder for it in self._claims.values()}),
+            self._share(me, self._allotted(me, living, holders), holders, barred),
+            *(at - now for at in self._waited_out_at.values() if at > now),
+        )
+
+    def _follow_claims(
+        self, claims: Mapping[str, Lease], living: Collection[str], me: str | None
+    ) -> set[str]:
+        """Returns the clusters that may still be written under a Lease that has vanished."""
+        now, before, self._claims = time.monotonic(), self._claims, claims
+        lost = [it for it in claims.values() if it.holder not in living]
+        lost += (it for name, it in before.items() if name not in claims and it.holder != me)
+        old = self._waited_out_at
+        waits = {key: at for key, at in old.items() if key[0] not in claims and at > now}
+        for lease in lost:
+            if lease.holder and not self._peers.has_ended(lease.holder):
+                key = lease.cluster, lease.holder
+                waits[key] = old.get(key, now + max(lease.seconds, self._duration))
+        self._waited_out_at = waits
+        return {cluster for (cluster, _), at in waits.items() if at > now}
+
+    def _allotted(
+        self, me: str, living: Mapping[str, Lease], holders: Mapping[str, str]
+    ) -> tuple[list[str], int]:
+        """The tenures that we keep, and how many more we may take."""
+        clusters = self._clusters or frozenset()
+        ours = sorted(self.tenures.keys() & clusters)
+        able = [name for name, it in living.items() if it.notice.can_fetch]
+        if me in able:
+            shared = sum(holders.get(name, me) in able for name in clusters)
+            room = quota(able.index(me), len(able), shared)
+            return ours[:room], max(0, room - len(ours))
+        # Without git we can only repair drift, and that only while no other knows a newer commit.
+        if any(living[name].notice.revision != living[me].notice.revision for name in able):
+            return [], 0
+        return [name for name in ours if self.tenures[name] <= self._fetch_began], 0
+
+    def _share(
+        self, me: str, allotted: tuple[list[str], int], holders: Mapping[str, str], barred: set[str]
+    ) -> float:
+        (kept, room), clusters = allotted, self._clusters or frozenset()
+        tenures = {name: self.tenures[name] for name in kept}
+        self._set_tenures(tenures)
+        # Ours by name alone, such as after a lost reply. Only a new write proves that it still is.
+        loose = {name for name, holder in holders.items() if holder == me} - tenures.keys()
+        # Each replica goes through the free ones in an order of its own, so that few collide.
+        free = sorted(
+            (clusters - holders.keys() - barred) | (clusters & loose),
+            key=lambda name: (name not in loose, hash((me, name))),
+        )
+        idle = [name for name in loose - set(free[:room]) if not self._hooks.is_writing(name)]
+        moves = [*((name, "") for name in idle), *((name, me) for name in free[:room])]
+        self._refusal, moves = None, moves[:_MOST_AT_ONCE]
+        done = self._pool.map(lambda move: self._hand(*move), moves)
+        won = [name for (name, to), is_done in zip(moves, done, strict=True) if to and is_done]
+        self._set_tenures(tenures | dict.fromkeys(won, time.monotonic()))
+        if self._is_oldest and self._is_whole:
+            for name in sorted(self._claims.keys() - holders.keys() - barred - clusters)[:8]:
+                with suppress(ClusterError):
+                    self._leases.delete(self._claims[name])
+        if not any(done) and (moves or loose):
+            return self._retry.take()
+        self._retry.reset()
+        return 0 if moves else self._duration
+
+    def _hand(self, cluster: str, holder: str) -> bool:
+        try:
+            self._leases.hand(cluster, self._claims.get(cluster), holder)
+        except ClusterError as error:
+            if isinstance(error, Refused) and not (error.is_conflict or error.is_missing):
+                self._refusal = error
+            return False
+        return True
+
+    def _set_tenures(self, tenures: Mapping[str, float]) -> None:
+        if tenures != self.tenures:
+            facts = {
+                "taken": tuple(sorted(tenures.keys() - self.tenures.keys())),
+                "given_up": tuple(sorted(self.tenures.keys() - tenures.keys())),
+            }
+            self.tenures = tenures
+            log.info("our share has changed", extra={"facts": facts})
+            self._hooks.on_change()

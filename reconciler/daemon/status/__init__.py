@@ -1,0 +1,1 @@
+"""Keeps the latest report of each cluster, and its metrics."""

@@ -1,0 +1,80 @@
+"""What is new in a report: writes, and troubles that have begun or ended."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+
+from reconciler.model.change import TROUBLES, WRITES, Action, Change
+from reconciler.model.errors import Problem
+from reconciler.model.identity import SecretId
+from reconciler.model.report import ClusterReport, ClusterState
+
+
+class Kind(StrEnum):
+    WRITTEN = "written"
+    STARTED = "started"
+    ENDED = "ended"
+
+
+@dataclass(frozen=True, slots=True)
+class Transition:
+    """Of a Secret if it has a change, else of a cluster if it names one, else of a problem."""
+
+    kind: Kind
+    word: str  # An action, `unreachable` or `problem`.
+    cluster: str | None = None
+    revision: str | None = None
+    change: Change | None = None
+    reason: str | None = None
+
+
+def writes_in(report: ClusterReport) -> Iterator[Transition]:
+    for change in report.secrets:
+        if change.action in WRITES or (change.restarts and change.action is Action.UNCHANGED):
+            yield _about(Kind.WRITTEN, change, report)
+
+
+class ClusterHistory:
+    """The troubles that were last told of one cluster, so that each is told once."""
+
+    def __init__(self, *, applying: bool) -> None:
+        # Without --apply, a change that is pending lasts, as a trouble does.
+        self._lasting = TROUBLES if applying else TROUBLES | WRITES
+        self._applying = applying
+        self._troubles: dict[SecretId, Change] = {}
+        self._unreachable = False
+
+    def update(self, report: ClusterReport) -> list[Transition]:
+        news = list(writes_in(report)) if self._applying else []
+        if self._unreachable != (report.state is ClusterState.UNREACHABLE):
+            self._unreachable = not self._unreachable
+            kind = Kind.STARTED if self._unreachable else Kind.ENDED
+            news.append(
+                Transition(kind, "unreachable", report.name, report.revision, reason=report.reason)
+            )
+        if report.state is not ClusterState.OK:
+            return news
+        before = self._troubles
+        self._troubles = now = {it.id: it for it in report.secrets if it.action in self._lasting}
+        news += (_about(Kind.ENDED, it, report) for it in _not_in(before, now))
+        news += (_about(Kind.STARTED, it, report) for it in _not_in(now, before))
+        return news
+
+
+def problem_news(before: Collection[Problem], now: Collection[Problem]) -> list[Transition]:
+    return [
+        *(Transition(Kind.ENDED, "problem", reason=str(it)) for it in before if it not in now),
+        *(Transition(Kind.STARTED, "problem", reason=str(it)) for it in now if it not in before),
+    ]
+
+
+def _about(kind: Kind, change: Change, report: ClusterReport) -> Transition:
+    reason = None if kind is Kind.ENDED else change.reason
+    return Transition(kind, change.action.value, report.name, report.revision, change, reason)
+
+
+def _not_in(these: dict[SecretId, Change], those: dict[SecretId, Change]) -> Iterator[Change]:
+    for secret, change in these.items():
+        other = those.get(secret)
+        if not other or (other.action, other.hold) != (change.action, change.hold):
+            yield change

@@ -1,0 +1,1 @@
+"""Watches git, the config files and cluster discovery for changes."""

@@ -1,0 +1,122 @@
+"""Runs one discovery entry again whenever the objects that it reads change."""
+
+import threading
+import time
+from collections.abc import Callable, Sequence
+
+from reconciler.cluster.collection import Collection
+from reconciler.cluster.discovery import Discoverer, Feed, Found
+from reconciler.cluster.errors import ClusterError
+from reconciler.cluster.watch import Watcher
+from reconciler.config.fleet import DiscoverySettings
+from reconciler.config.settings import Settings
+from reconciler.daemon.loop import Backoff, Loop
+from reconciler.daemon.watchers.config import LoadedConfig
+from reconciler.engine.fleet import Cluster, Fleet, assemble, discoverer
+from reconciler.model.report import ClusterState
+
+
+class DiscoveryWatcher:
+    def __init__(
+        self,
+        settings: Settings,
+        entry: DiscoverySettings,
+        host: Cluster,
+        on_change: Callable[[], None],
+    ) -> None:
+        self.found: Sequence[Found] | None = None  # Stays in force while discovery fails.
+        self.failure: ClusterError | None = None
+        self._settings, self._entry, self._host, self._on_change = settings, entry, host, on_change
+        self._discoverer: Discoverer | None = None
+        self._watchers: dict[str, Watcher] = {}
+        self.has_answered = threading.Event()
+        self._backoff = Backoff(1, 30)
+        self.loop = Loop("discovery", self._discover, self._close)
+
+    def follow(self, host: Cluster) -> None:
+        """Discover again if the host has other credentials."""
+        before, self._host = self._host, host
+        if host.access != before.access:
+            self.loop.wake()
+
+    def _discover(self) -> float | None:
+        try:
+            host = self._host
+            finder = self._discoverer or discoverer(self._settings, self._entry, host)
+            self._discoverer = finder
+            if host.access:
+                finder.api.use(host.access)
+            self.found, self.failure = finder.discover(), None
+            self._watch(finder)
+        except ClusterError as error:
+            self.failure = error
+        self.has_answered.set()
+        self._on_change()
+        # A kubeconfig without Cluster API's label is missed by the watch.
+        if self.failure or any(it.state is ClusterState.UNREACHABLE for it in self.found or ()):
+            return self._backoff.take()
+        self._backoff.reset()
+        return None
+
+    def _watch(self, finder: Discoverer) -> None:
+        feeds: dict[str, Feed] = {feed.path: feed for feed in finder.feeds()}
+        for path in self._watchers.keys() - feeds.keys():
+            self._watchers.pop(path).stop()
+        for path in feeds.keys() - self._watchers.keys():
+            _, query, essence, metadata_only = feeds[path]
+            collection = Collection(finder.api, path, query, essence, metadata_only=metadata_only)
+            self._watchers[path] = Watcher(
+                collection, self.loop.wake, self._settings.resync_interval
+            )
+
+    def _close(self) -> None:
+        for watcher in self._watchers.values():
+            watcher.stop()
+        if self._discoverer:
+            self._discoverer.api.close()
+
+
+# Until every entry has answered, the fleet is not whole and deletions are held. Waiting this long
+# spares such a hold at each start.
+_FIRST_ANSWER_SECONDS = 3.0
+
+
+class FleetWatcher:
+    def __init__(self, on_change: Callable[[], None]) -> None:
+        self._on_change = on_change
+        self._scouts: dict[str, DiscoveryWatcher] = {}
+        self._inputs: object = None
+        self._fleet = Fleet({})
+
+    def all(self) -> list[DiscoveryWatcher]:
+        return list(self._scouts.values())
+
+    def fleet(self, setup: LoadedConfig) -> Fleet:
+        """The same object for as long as nothing has changed."""
+        scouts = self._follow(setup)
+        found = [scout.found for scout in scouts]
+        failures = {index: failure for index, it in enumerate(scouts) if (failure := it.failure)}
+        inputs = (setup.settings, setup.listed, found, failures)
+        if inputs != self._inputs:
+            self._inputs = inputs
+            self._fleet = assemble(setup.settings, setup.listed, found, failures)
+        return self._fleet
+
+    def _follow(self, setup: LoadedConfig) -> list[DiscoveryWatcher]:
+        settings, hosts = setup.settings, {member.name: member for member in setup.listed}
+        before, self._scouts, in_order = dict(self._scouts), {}, []
+        due = time.monotonic() + _FIRST_ANSWER_SECONDS
+        for entry in settings.discovery:
+            host = hosts[entry.from_]
+            key = repr((entry, host.place, settings.request_timeout, settings.resync_interval))
+            if scout := self._scouts.get(key) or before.pop(key, None):
+                scout.follow(host)
+            else:
+                scout = DiscoveryWatcher(settings, entry, host, self._on_change)
+                scout.loop.start()
+                scout.has_answered.wait(max(0, due - time.monotonic()))
+            self._scouts[key] = scout
+            in_order.append(scout)
+        for scout in before.values():
+            scout.loop.stop()
+        return in_order

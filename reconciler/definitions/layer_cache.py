@@ -1,0 +1,68 @@
+"""What each layer's folder gave, kept from commit to commit.
+
+A kustomize build makes every definition anew. Handing back the old objects for those that are the
+same lets later stages see, by identity, that they have nothing to do.
+"""
+
+from dataclasses import fields, replace
+
+from reconciler.config.settings import Settings
+from reconciler.definitions.contents import KUSTOMIZATION_NAMES, Contents, Definition
+from reconciler.definitions.files import Files, join
+from reconciler.definitions.folder import Reading, read_folder
+
+_FIELDS = [field.name for field in fields(Definition)]
+
+
+class LayerCache:
+    def __init__(self) -> None:
+        self._last: dict[str, tuple[object, Contents]] = {}
+        self._readings: dict[str, Reading] = {}
+
+    def read(self, folder: str, files: Files, settings: Settings) -> Contents:
+        if any(join(folder, name) in files.snapshot.entries for name in KUSTOMIZATION_NAMES):
+            self._readings.pop(folder, None)
+            return self._build(folder, files, settings)
+        self._last.pop(folder, None)
+        last = self._readings.get(folder) or Reading()
+        self._readings[folder] = reading = read_folder(folder, files, settings, last)
+        return reading.contents
+
+    def _build(self, folder: str, files: Files, settings: Settings) -> Contents:
+        from reconciler.definitions.kustomize import read_kustomization
+
+        inputs, old = self._last.get(folder) or (None, Contents())
+        # Without keys a build also notes which files are sealed, so it must run.
+        if not (old.faults or files.keys_optional) and inputs == _inputs(old, files):
+            return old
+        contents = _sharing(read_kustomization(folder, files, settings), old)
+        self._last[folder] = (_inputs(contents, files), contents)
+        return contents
+
+    def keep_existing(self, files: Files) -> None:
+        for folder in [*self._last, *self._readings]:
+            if not files.below(folder):
+                self._last.pop(folder, None)
+                self._readings.pop(folder, None)
+
+
+def _inputs(contents: Contents, files: Files) -> object:
+    """All that a build depends on: which paths exist, and what and where its own files are."""
+    snapshot = files.snapshot
+    folders = (path.rpartition("/") for path in contents.reached)
+    return (
+        snapshot.entries.keys(),
+        {path: snapshot.entries.get(path) for path in contents.reached},
+        {it: snapshot.real_folder(it) for it, _, name in folders if name in KUSTOMIZATION_NAMES},
+    )
+
+
+def _sharing(new: Contents, old: Contents) -> Contents:
+    known = {(it.file, it.namespace, it.name): it for it in old.definitions}
+
+    def shared(definition: Definition) -> Definition:
+        twin = known.pop((definition.file, definition.namespace, definition.name), None)
+        is_same = twin and all(getattr(twin, it) == getattr(definition, it) for it in _FIELDS)
+        return twin if twin and is_same else definition
+
+    return replace(new, definitions=tuple(map(shared, new.definitions)))

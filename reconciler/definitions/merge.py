@@ -1,0 +1,78 @@
+"""A chain of definitions, combined into one wanted Secret."""
+
+from collections.abc import Sequence
+from dataclasses import fields, replace
+from itertools import pairwise
+
+from reconciler.definitions.placement import LayeredDefinition
+from reconciler.definitions.validate import checked
+from reconciler.model.errors import Unreadable
+from reconciler.model.wanted import NO_STEERING, Steering, Wanted
+
+
+def in_force(chain: Sequence[LayeredDefinition]) -> Sequence[LayeredDefinition]:
+    """The links from the last `replace` on."""
+    replacing = (i for i, link in enumerate(chain) if link.definition.placement.replaces)
+    return chain[max(replacing, default=0) :]
+
+
+def combine(chain: Sequence[LayeredDefinition]) -> Wanted:
+    """Raise `Unreadable` if the result is not a valid Secret."""
+    for earlier, later in pairwise(chain):
+        if earlier.depth == later.depth:
+            raise Unreadable(
+                f"it is also defined in {earlier.definition.file}, in the same layer; "
+                "remove one, or move it to a later layer"
+            )
+    first, *rest = map(_alone, in_force(chain))
+    wanted = first
+    for later_wanted in rest:
+        wanted = _merged(wanted, later_wanted)
+    steering = wanted.steering
+    if steering.copy_keys and not steering.copy_from:
+        raise Unreadable("copy-keys needs copy-from; add it, or remove copy-keys")
+    if steering.metadata_only and steering.copy_from:
+        raise Unreadable("metadata-only and copy-from exclude each other; keep one of them")
+    if steering.metadata_only and wanted.data:
+        warning = "its values are not applied, because it is metadata-only; remove them"
+        wanted = replace(wanted, data={}, warning=warning)
+    return checked(wanted)
+
+
+def _alone(link: LayeredDefinition) -> Wanted:
+    definition = link.definition
+    if definition.steering.copy_from and definition.data:
+        raise Unreadable(
+            "it has both copy-from and values; remove one, or put the values in a later layer"
+        )
+    return Wanted(
+        type=definition.type,
+        data=definition.data,
+        labels=definition.labels,
+        annotations=definition.annotations,
+        layers=(link.layer,),
+        immutable=definition.immutable,
+        owners=definition.owners,
+        steering=definition.steering,
+    )
+
+
+def _merged(earlier: Wanted, later: Wanted) -> Wanted:
+    copies = later.steering.copy_from is not None
+    return Wanted(
+        type=later.type or (None if copies else earlier.type),
+        data={} if copies else {**earlier.data, **later.data},
+        labels={**earlier.labels, **later.labels},
+        annotations={**earlier.annotations, **later.annotations},
+        layers=earlier.layers + later.layers,
+        immutable=earlier.immutable if later.immutable is None else later.immutable,
+        owners=tuple({owner.id: owner for owner in earlier.owners + later.owners}.values()),
+        steering=_merged_steering(earlier.steering, later.steering),
+    )
+
+
+def _merged_steering(earlier: Steering, later: Steering) -> Steering:
+    if later is NO_STEERING:
+        return earlier
+    chosen = {field.name: getattr(later, field.name) for field in fields(Steering)}
+    return replace(earlier, **{name: it for name, it in chosen.items() if it is not None})

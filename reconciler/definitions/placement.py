@@ -1,0 +1,167 @@
+"""Which namespaces the definitions of one name go to on one cluster, and from which layers."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from reconciler.definitions.catalog import Catalog, Layer
+from reconciler.definitions.contents import Definition
+from reconciler.model import limits
+from reconciler.model.errors import Problem, Unreadable
+from reconciler.model.identity import SecretAddress, is_namespace_name
+from reconciler.model.target import Namespace, Target
+
+Namespaces = Mapping[str, Namespace]
+
+
+class LayeredDefinition(NamedTuple):
+    """One definition's part in a Secret."""
+
+    depth: int  # The position of its layer.
+    layer: str
+    definition: Definition
+    fanned: bool  # Here by fan-out, not by name.
+
+
+class NamespacesUnknown(Unreadable):
+    """A fan-out depends on namespaces that could not be read."""
+
+
+@dataclass(slots=True)
+class Placing:
+    chains: dict[str, list[LayeredDefinition]] = field(default_factory=dict)  # By namespace.
+    # Definitions that could belong anywhere.
+    lost: list[tuple[Problem, Unreadable]] = field(default_factory=list)
+    outside: bool = False  # One names a namespace that the cluster does not cover.
+
+
+@dataclass(frozen=True, slots=True)
+class ClusterLayers:
+    """A cluster, with all that decides where a definition lands on it."""
+
+    target: Target
+    layers: Sequence[Layer]
+    namespaces: Namespaces | None  # None: they could not be listed.
+    default_namespace: str | None
+    assume_labels: bool = False  # Take namespace selectors to match where labels are unknown.
+
+    def place(self, name: str) -> Placing:
+        placing = Placing()
+        for depth, layer in enumerate(self.layers):
+            for definition in layer.contents.by_name.get(name, ()):
+                if not definition.placement.selects(self.target):
+                    continue
+                try:
+                    spots = list(self._spots(definition, layer))
+                except Unreadable as error:
+                    problem = Problem(definition.file, f"Secret {name}: {error}")
+                    placing.lost.append((problem, error))
+                    continue
+                for namespace, fanned in spots:
+                    if self.target.covers(namespace):
+                        link = LayeredDefinition(depth, layer.path, definition, fanned)
+                        placing.chains.setdefault(namespace, []).append(link)
+                    elif not fanned:
+                        placing.outside = True
+        for namespace, chain in placing.chains.items():
+            if len(chain) > 1:
+                address = SecretAddress(self.target.name, namespace, name)
+                placing.chains[namespace] = _named_wins(chain, address)
+        return placing
+
+    def home(self, layer: Layer, named: str | None, *, fans_out: bool) -> str | None:
+        return layer.namespace or named or (None if fans_out else self.default_namespace)
+
+    def _spots(self, definition: Definition, layer: Layer) -> Iterator[tuple[str, bool]]:
+        fans_out = definition.placement.fans_out
+        home = self.home(layer, definition.namespace, fans_out=fans_out)
+        if home:
+            yield home, False
+        elif not fans_out:
+            raise Unreadable(
+                "it names no namespace; set metadata.namespace, or `default_namespace` "
+                "in the config"
+            )
+        if not fans_out:
+            return
+        if layer.namespace:
+            raise Unreadable(
+                f"it fans out, but the config confines its layer to the namespace "
+                f"{layer.namespace}; move it to another layer"
+            )
+        matches = self._fan_out(definition) - {home or ""}
+        if len(matches) > limits.FAN_OUT:
+            raise Unreadable(
+                f"it matches more than {limits.FAN_OUT:,} namespaces; narrow its fan-out"
+            )
+        yield from ((namespace, True) for namespace in matches)
+
+    def _fan_out(self, definition: Definition) -> set[str]:
+        placement, known = definition.placement, self.namespaces or {}
+        selector = placement.namespace_selector
+        # A namespace that is spelt out is waited for, like any other that a definition names.
+        spelt_out = set(filter(is_namespace_name, placement.namespace_globs))
+        needs_list = selector or len(spelt_out) < len(set(placement.namespace_globs))
+        unlabelled = {name for name, namespace in known.items() if namespace.labels is None}
+        if (needs_list and self.namespaces is None) or (
+            selector and unlabelled and not self.assume_labels
+        ):
+            raise NamespacesUnknown(
+                f"it fans out, but the namespaces of {self.target.name} cannot be read; "
+                "let our credentials get and list namespaces"
+            )
+        matches: set[str] = {*spelt_out, *(unlabelled if selector else ())}
+        for name, namespace in known.items():
+            if namespace.terminating:
+                matches.discard(name)
+            elif placement.globs_match(name) or (
+                selector and selector.matches(namespace.labels or {})
+            ):
+                matches.add(name)
+        return matches
+
+
+def source_address(template: str, copy: SecretAddress) -> SecretAddress:
+    parts = (
+        part.replace("{cluster}", copy.cluster).replace("{namespace}", copy.namespace)
+        for part in template.split("/")
+    )
+    return SecretAddress(*parts)
+
+
+def meets_its_source(link: LayeredDefinition, address: SecretAddress) -> bool:
+    """Whether this is a fan-out of copies that has reached the very Secret that it copies."""
+    template = link.definition.steering.copy_from
+    fans_out = link.definition.placement.fans_out
+    return bool(fans_out and template and source_address(template, address) == address)
+
+
+def _named_wins(chain: list[LayeredDefinition], address: SecretAddress) -> list[LayeredDefinition]:
+    """From the first layer that names the namespace, fan-outs no longer count."""
+    if any(meets_its_source(link, address) for link in chain):
+        # The source's own definition takes nothing from that of its copies.
+        return [link for link in chain if not link.definition.placement.fans_out] or chain
+    first_named = min((link.depth for link in chain if not link.fanned), default=None)
+    if first_named is None:
+        return chain
+    return [link for link in chain if not link.fanned or link.depth < first_named]
+
+
+def may_hide(catalog: Catalog, target: Target, name: str) -> bool:
+    """Whether a broken file of the cluster's layers may define the name."""
+    return any(
+        any(claim.name == name for claim in fault.claims)
+        or (fault.opaque and (fault.mentions is None or name in fault.mentions))
+        for layer in catalog.layers_for(target)
+        for fault in layer.contents.faults
+    )
+
+
+def may_want(catalog: Catalog, target: Target, name: str) -> bool:
+    site = ClusterLayers(
+        target, catalog.layers_for(target), None, catalog.settings.default_namespace
+    )
+    placing = site.place(name)
+    return bool(placing.chains or placing.lost or placing.outside) or may_hide(
+        catalog, target, name
+    )

@@ -1,0 +1,49 @@
+"""What is kept of one cluster from pass to pass. All of it can be rebuilt from the cluster."""
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import NamedTuple
+
+from reconciler.cluster import namespaces
+from reconciler.cluster.inventory import Inventory
+from reconciler.cluster.owners import Owners
+from reconciler.config.settings import Settings
+from reconciler.definitions.compose import Composer
+from reconciler.engine.contention import ContentionTracker
+from reconciler.engine.fleet import Cluster
+from reconciler.model.identity import SecretId
+from reconciler.plan.memory import Plan
+from reconciler.plan.step import Step
+
+
+class WatchTarget(NamedTuple):
+    """An object outside the inventory whose change would change the plan."""
+
+    path: str  # Of its collection.
+    name: str
+
+
+class ClusterCache:
+    def __init__(
+        self, member: Cluster, settings: Settings, may_write: Callable[[], bool], agent: str = ""
+    ) -> None:
+        """Raises `Unreachable` for a member without credentials."""
+        self.member = member
+        self.api = member.connect(settings.request_timeout, may_write, agent)
+        self.inventory = Inventory(self.api, settings.name, member.target.namespaces)
+        self.owners = Owners(self.api)
+        self.composer = Composer()
+        self.contests = ContentionTracker()
+        self.before_deletion: Callable[[], None] = lambda: None
+        self.uid = ""  # Of kube-system; empty if we may not read it.
+        self.plan = Plan()
+        self.steps: dict[SecretId, Step] = {}  # As they turned out.
+        self.interests: set[WatchTarget] = set()
+        self.revision: str | None = None
+        self.last_success: datetime | None = None
+
+    def identify(self) -> None:
+        self.uid = namespaces.cluster_uid(self.api)
+
+    def close(self) -> None:
+        self.api.close()

@@ -1,0 +1,79 @@
+"""Ends fights with other writers, by backing off from a Secret whose repair keeps being undone."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from reconciler.model.change import WRITES, Action, Hold
+from reconciler.model.identity import SecretId
+from reconciler.model.observed import Part
+from reconciler.model.wanted import Wanted
+from reconciler.plan.step import Step
+
+_MOST_UNDONE = 5
+_WINDOW_SECONDS = 60.0
+_LONGEST_BACKOFF = 900.0
+
+
+@dataclass(slots=True)
+class _Fight:
+    wanted: Wanted
+    repairs: list[float] = field(default_factory=list)
+    writer: str = ""
+    held_until: float = 0.0
+    backoff: float = _WINDOW_SECONDS
+
+
+def is_drift(earlier: Step | None, step: Step) -> bool:
+    """Whether a write is due to a change on the cluster, and not in git."""
+    if not (earlier and earlier.wanted and step.wanted and step.action in WRITES):
+        return False
+    settled = earlier.action in (*WRITES, Action.UNCHANGED) or earlier.change.hold is Hold.CONTESTED
+    return settled and _same(earlier.wanted, step.wanted)
+
+
+class ContentionTracker:
+    def __init__(self) -> None:
+        self._fights: dict[SecretId, _Fight] = {}
+
+    def repaired(self, step: Step) -> None:
+        if step.wanted:
+            self._fights.setdefault(step.change.id, _Fight(step.wanted)).repairs.append(
+                time.monotonic()
+            )
+
+    def contested(self, steps: Mapping[SecretId, Step]) -> dict[SecretId, str]:
+        """Of the Secrets that these steps would write, those to leave alone, with the writer."""
+        now, found = time.monotonic(), {}
+        for secret, fight in list(self._fights.items()):
+            step = steps.get(secret)
+            fight.repairs = [at for at in fight.repairs if at > now - _WINDOW_SECONDS]
+            is_over = not fight.repairs and now > fight.held_until + _WINDOW_SECONDS
+            if is_over or not (step and step.wanted and _same(fight.wanted, step.wanted)):
+                del self._fights[secret]
+            elif step.action in WRITES:
+                if len(fight.repairs) > _MOST_UNDONE:
+                    fight.repairs, fight.writer = [], _writer(step)
+                    fight.held_until = now + fight.backoff
+                    fight.backoff = min(_LONGEST_BACKOFF, 2 * fight.backoff)
+                if now < fight.held_until:
+                    found[secret] = fight.writer
+        return found
+
+
+def _same(one: Wanted, other: Wanted) -> bool:
+    parts = ("type", "immutable", "data", "labels", "annotations", "owners", "steering", "layers")
+    return one is other or all(getattr(one, part) == getattr(other, part) for part in parts)
+
+
+def _writer(step: Step) -> str:
+    if step.live is None:
+        return "something that deletes it"
+    change = step.change
+    sections = {"data": change.keys, "labels": change.labels, "annotations": change.annotations}
+    parts = [
+        Part(section, name) for section, it in sections.items() for name in it.changed + it.removed
+    ]
+    writer = next(filter(None, map(step.live.writer_of, parts)), None)
+    # The server keeps no trace of who removed a field.
+    return f"the writer {writer}" if writer else "another writer"

@@ -1,0 +1,35 @@
+"""What all clusters of one pass have in common."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from reconciler.definitions.catalog import Catalog
+from reconciler.engine.fleet import Fleet
+from reconciler.engine.pool import Pool
+from reconciler.model.change import Hold
+
+
+class Meter(Protocol):
+    def add(self, stage: str, total: int) -> None: ...
+
+    def advance(self, stage: str, count: int = 1) -> None: ...
+
+
+@dataclass(frozen=True, slots=True)
+class ReconcileOptions:
+    """What was asked for on the command line."""
+
+    apply: bool = False
+    allowed: frozenset[Hold] = frozenset()
+    stale_source: str | None = None
+    releasing: bool = False
+    rerun: tuple[str, ...] = ("reconcile", "--once", "--apply")  # To build releasing commands on.
+
+
+@dataclass(frozen=True, slots=True)
+class ReconcileContext:
+    catalog: Catalog
+    fleet: Fleet
+    intent: ReconcileOptions
+    pool: Pool
+    meter: Meter | None = None

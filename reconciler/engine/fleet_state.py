@@ -1,0 +1,109 @@
+"""What a pass over one cluster needs to know of the others."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping
+from contextlib import closing, suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+from reconciler.cluster.errors import ClusterError
+from reconciler.definitions.catalog import Catalog
+from reconciler.definitions.placement import may_hide, may_want
+from reconciler.engine.cluster_state import ClusterCache
+from reconciler.engine.context import ReconcileContext, ReconcileOptions
+from reconciler.engine.copy_sources import SourceReader
+from reconciler.engine.duplicate_clusters import DuplicateDetector
+from reconciler.engine.fleet import Cluster
+from reconciler.engine.observe import observe
+from reconciler.model.change import Action
+from reconciler.model.identity import SecretAddress, SecretId
+from reconciler.model.report import ClusterState
+from reconciler.model.wanted import Blocked, CopySource, Desired
+from reconciler.plan.deletions import FleetView, Presence, dependents, presences
+from reconciler.plan.memory import Plan
+from reconciler.plan.step import Step
+
+
+class ClusterProgress(NamedTuple):
+    """How far one cluster has got with one catalog."""
+
+    catalog: Catalog
+    desired: Desired
+    steps: Mapping[SecretId, Step]
+
+
+class FleetStateReader(ABC):
+    def __init__(self) -> None:
+        self.roll_call = DuplicateDetector()
+
+    @abstractmethod
+    def copy_sources(
+        self, cluster: str, addresses: Collection[SecretAddress], run: ReconcileContext
+    ) -> Mapping[SecretAddress, CopySource | Blocked]:
+        """The live Secrets that `cluster` copies."""
+
+    @abstractmethod
+    def publish(self, cluster: str, standing: ClusterProgress) -> None:
+        """Called when a cluster's writes are done, before its deletions."""
+
+    @abstractmethod
+    def standing_of(
+        self, member: Cluster, asker: str, run: ReconcileContext
+    ) -> ClusterProgress | None:
+        """None if it is not known."""
+
+    def view(
+        self, cluster: str, own: ClusterProgress, names: Collection[str], run: ReconcileContext
+    ) -> FleetView:
+        """For the deletion of Secrets with these names."""
+        found: dict[str, list[Presence]] = {name: [] for name in names}
+        for name, presence in presences(cluster, own.desired, own.steps, names):
+            found[name].append(presence)
+        targets = [it for it in run.fleet.members.values() if it.is_target]
+        for member in targets:
+            unsettled = [name for name in names if not any(it.confirmed for it in found[name])]
+            if member.name != cluster:
+                for name, presence in self._presences(member, unsettled, cluster, run):
+                    found[name].append(presence)
+        if not run.fleet.is_whole:
+            for places in found.values():
+                places.append(Presence("a cluster that discovery has failed to find", False))
+        # A cluster that is being released no longer needs its own kubeconfig.
+        needed = [it for it in targets if not (run.intent.releasing and it.name == cluster)]
+        return FleetView(
+            presences=found,
+            kubeconfigs={it.credentials: it.name for it in needed if it.credentials},
+            servers={it.access.server: it.name for it in needed if it.access},
+            targets={it.name for it in needed},
+            dependents=dependents(own.steps.values()),
+        )
+
+    def survey(self, member: Cluster, run: ReconcileContext) -> ClusterProgress | None:
+        """Look at a cluster that this process does not write. Only what is there counts."""
+        with suppress(ClusterError):
+            session = ClusterCache(member, run.catalog.settings, may_write=lambda: False)
+            with closing(session.api), closing(SourceReader()) as sources:
+                session.inventory.relist()
+                looking = replace(run, intent=ReconcileOptions())
+                planner = observe(session, looking, lambda it: sources.read(it, looking))
+            steps = {
+                key: it
+                for key, it in planner.plan_all(Plan()).steps.items()
+                if it.action is Action.UNCHANGED
+            }
+            return ClusterProgress(run.catalog, planner.desired, steps)
+        return None
+
+    def _presences(
+        self, member: Cluster, names: Collection[str], asker: str, run: ReconcileContext
+    ) -> list[tuple[str, Presence]]:
+        wanted = [name for name in names if may_want(run.catalog, member.target, name)]
+        is_open = bool(wanted) and member.state is ClusterState.OK
+        standing = self.standing_of(member, asker, run) if is_open else None
+        unconfirmed = Presence(member.name, confirmed=False)
+        if not standing or standing.catalog.snapshot is not run.catalog.snapshot:
+            return [(name, unconfirmed) for name in wanted]
+        hidden = [
+            (name, unconfirmed) for name in wanted if may_hide(run.catalog, member.target, name)
+        ]
+        return [*presences(member.name, standing.desired, standing.steps, wanted), *hidden]

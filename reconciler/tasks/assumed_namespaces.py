@@ -1,0 +1,82 @@
+"""What git wants of a cluster whose namespaces cannot be listed.
+
+Each glob and each namespace selector gets one imagined namespace, which stands for its matches.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from string import ascii_lowercase, digits
+from typing import NamedTuple
+
+from reconciler.definitions.catalog import Catalog, Layer
+from reconciler.definitions.compose import Composer
+from reconciler.definitions.contents import Definition
+from reconciler.definitions.placement import ClusterLayers
+from reconciler.model.identity import SecretId, is_namespace_name
+from reconciler.model.target import Namespace, Target
+from reconciler.model.wanted import Desired
+from reconciler.tasks.assumed_clusters import labels_meeting
+
+
+class OfflineDesired(NamedTuple):
+    catalog: Catalog
+    site: ClusterLayers
+    desired: Desired
+    patterns: dict[SecretId, str]  # What the imagined namespace of a Secret stands for.
+
+
+def offline_desired(views: Sequence[tuple[Catalog, Target]]) -> list[OfflineDesired]:
+    """One cluster under several catalogs, all with the same imagined namespaces."""
+    sites = [
+        ClusterLayers(target, catalog.layers_for(target), None, catalog.settings.default_namespace)
+        for catalog, target in views
+    ]
+    fanning = {it.name for site in sites for layer in site.layers for it in layer.contents.fan_outs}
+    spots = [
+        (SecretId(name, definition.name), namespace, pattern)
+        for site in sites
+        for layer in site.layers
+        for secret_name in sorted(fanning)
+        for definition in layer.contents.by_name.get(secret_name, ())
+        if definition.placement.selects(site.target)
+        for name, namespace, pattern in _spots(site, layer, definition)
+    ]
+    namespaces = {secret.namespace: namespace for secret, namespace, _ in spots}
+    relevant = {secret for secret, _, _ in spots}
+    patterns = {secret: pattern for secret, _, pattern in spots if pattern}
+    imagined = tuple(secret.namespace for secret in patterns)
+    results = []
+    for (catalog, target), site in zip(views, sites, strict=True):
+        wider = replace(target, namespaces=target.namespaces and target.namespaces + imagined)
+        desired = Composer().compose(catalog, wider, namespaces)
+        secrets = {
+            secret: wanted
+            for secret, wanted in desired.secrets.items()
+            if secret.name not in fanning or secret in relevant
+        }
+        placed = replace(site, target=wider, namespaces=namespaces)
+        results.append(OfflineDesired(catalog, placed, replace(desired, secrets=secrets), patterns))
+    return results
+
+
+def _spots(
+    site: ClusterLayers, layer: Layer, definition: Definition
+) -> Iterator[tuple[str, Namespace, str | None]]:
+    placement, plain = definition.placement, Namespace({})
+    if home := site.home(layer, definition.namespace, fans_out=placement.fans_out):
+        yield home, plain, None
+    for glob in placement.namespace_globs:
+        if is_namespace_name(glob):
+            yield glob, plain, None
+        elif site.target.namespaces:
+            yield from ((it, plain, None) for it in site.target.namespaces if fnmatchcase(it, glob))
+        else:
+            yield re.sub(r"\[!?[^\]]+\]", _one_of_class, glob), plain, glob
+    if selector := placement.namespace_selector:
+        yield f"{{{selector}}}", Namespace(labels_meeting([selector], {}) or {}), str(selector)
+
+
+def _one_of_class(match: re.Match[str]) -> str:
+    return next((it for it in f"?{ascii_lowercase}{digits}-" if fnmatchcase(it, match[0])), "?")

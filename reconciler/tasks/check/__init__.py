@@ -1,0 +1,1 @@
+"""`reconcile check`: finds errors in a repo without a cluster."""

@@ -1,0 +1,1 @@
+"""`reconcile diff`: predicts what a commit changes on each cluster."""

@@ -1,0 +1,59 @@
+"""What two ciphertexts tell of their values.
+
+While a file keeps its data key, sops keeps the ciphertext of each value that stays. So within one
+data key a new ciphertext means a new value; across two it means nothing.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from reconciler import sops
+from reconciler.definitions.detect import ENVELOPE
+from reconciler.definitions.files import Files
+from reconciler.model.errors import Unreadable
+from reconciler.model.value import SealedValue, Value
+
+
+class Lineage(NamedTuple):
+    """All that is known to be encrypted with one data key, or to hold that key."""
+
+    values: frozenset[Value]
+    wrapped_keys: frozenset[str]
+
+
+class Ciphertexts:
+    def __init__(self, files: Files) -> None:
+        self._files = files
+        self._lineages: dict[str, list[Lineage]] = {}
+
+    def lineage(self, path: str, value: Value) -> Lineage | None:
+        if path not in self._lineages:
+            self._lineages[path] = list(self._read(path))
+        return next((it for it in self._lineages[path] if value in it.values), None)
+
+    def _read(self, path: str) -> Iterator[Lineage]:
+        (raw,) = self._files.read([path])
+        if isinstance(raw, Unreadable):
+            return
+        with suppress(Unreadable):
+            file = sops.parse(path, raw)
+            for metadata, positions in file.parts:
+                values = frozenset(_leaves([file.trees[position] for position in positions]))
+                keys = frozenset(key.enc for group in metadata.lock.groups for key in group)
+                yield Lineage(values, keys)
+
+
+def surely_differs(new_value: Value, old: Lineage | None, new: Lineage | None) -> bool:
+    # Equal values under one key name in two documents come to share one of their ciphertexts.
+    if not old or not new or new_value in old.values:
+        return False
+    return bool(old.wrapped_keys & new.wrapped_keys or old.values & new.values)
+
+
+def _leaves(node: object) -> Iterator[Value]:
+    if isinstance(node, str) and node.startswith(ENVELOPE):
+        yield SealedValue(node.encode(errors="replace"))
+    elif isinstance(node, dict | list | tuple):
+        for child in node.values() if isinstance(node, dict) else node:
+            yield from _leaves(child)

@@ -1,0 +1,160 @@
+"""What changes on which clusters from one commit to another, judged from git alone."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from difflib import get_close_matches
+
+from reconciler.definitions.catalog import Catalog
+from reconciler.engine.fleet import Fleet
+from reconciler.engine.once import fleet_report
+from reconciler.model.change import WRITES, Action, Change, NameChanges
+from reconciler.model.errors import ConfigError, Problem
+from reconciler.model.identity import SecretAddress, SecretId
+from reconciler.model.report import ClusterReport, ClusterState, Report
+from reconciler.model.selector import Selector
+from reconciler.model.wanted import Wanted
+from reconciler.tasks import assumed_clusters, coverage
+from reconciler.tasks.assumed_clusters import AssumedCluster, Requirement
+from reconciler.tasks.assumed_namespaces import offline_desired
+from reconciler.tasks.diff.ciphertexts import Ciphertexts
+from reconciler.tasks.diff.predict import ALL_KEYS, PredictedChanges
+
+Changes = dict[SecretId, Change]
+
+_STAND_INS = (
+    "which clusters discovery finds, and their labels, cannot be known here; each discovered "
+    "entry shows a cluster with no more than the labels that it names"
+)
+_HASHES = (
+    "without keys, names are shown without kustomize's hash; a hashed Secret whose data changes "
+    "is created under a new name, and the old one is pruned"
+)
+
+
+def diff(old: Catalog, new: Catalog, names: Sequence[str], selector: Selector | None) -> Report:
+    """Both catalogs must come from libraries with optional keys."""
+    needs = assumed_clusters.needs_of([*coverage.every_layer(old), *coverage.every_layer(new)])
+    needs += (Requirement(name, (selector,) if selector else ()) for name in [*names, None])
+    earlier, fleet = (
+        {
+            it.title: it
+            for it in assumed_clusters.listed(settings)
+            + assumed_clusters.stand_ins(settings, needs)
+        }
+        for settings in (old.settings, new.settings)
+    )
+    chosen = _choose(list(fleet.values()), names, selector)
+    targets = {it.title: it.target for it in fleet.values() if not it.origin}
+    texts = Ciphertexts(old.files), Ciphertexts(new.files)
+    forecasts: dict[str, PredictedChanges] = {}
+    familiar: set[Problem] = set()
+    for title, prospect in fleet.items():
+        views = [(prospect.view_of(new), prospect.target)]
+        if before := earlier.get(title) or _renamed(prospect, earlier):
+            views.append((before.view_of(old), before.target))
+        head, *base = offline_desired(views)
+        familiar.update(warning for it in base for warning in it.desired.warnings)
+        forecasts[title] = PredictedChanges(base[0] if base else None, head, targets, texts)
+    changes = {title: {it.id: it for it in each.changes()} for title, each in forecasts.items()}
+    while _follow_copies(forecasts, changes):
+        pass
+    clusters = [_cluster(it, forecasts[it.title], changes[it.title], familiar) for it in chosen]
+    # A stand-in that fares like the plainest of its kind adds nothing.
+    alike = {it.name: replace(it, name="") for it in clusters}
+    clusters = [
+        cluster
+        for it, cluster in zip(chosen, clusters, strict=True)
+        if it.origin in (None, it.title) or alike.get(it.origin or "") != alike[it.title]
+    ]
+    warnings = [Problem(None, it) for it in _caveats(new, earlier, fleet, clusters)]
+    report = fleet_report(new.snapshot.revision, False, clusters, Fleet({}), (), warnings)
+    return replace(report, base=old.snapshot.revision)
+
+
+def _choose(
+    fleet: list[AssumedCluster], names: Sequence[str], selector: Selector | None
+) -> list[AssumedCluster]:
+    known = [it.target.name for it in fleet]
+    for name in names:
+        if name not in known:
+            near = get_close_matches(name, known, n=5, cutoff=0)
+            raise ConfigError(f"--cluster: there is no cluster {name}; try {', '.join(near)}")
+    chosen = [
+        it
+        for it in fleet
+        if (not names or it.target.name in names)
+        and (not selector or selector.matches(it.target.labels))
+    ]
+    if selector and not chosen:
+        raise ConfigError(f"--selector: no cluster matches {selector}; check its labels")
+    return chosen
+
+
+def _renamed(
+    prospect: AssumedCluster, earlier: Mapping[str, AssumedCluster]
+) -> AssumedCluster | None:
+    return next((earlier[it] for it in prospect.target.previous_names if it in earlier), None)
+
+
+def _follow_copies(
+    forecasts: Mapping[str, PredictedChanges], changes: Mapping[str, Changes]
+) -> bool:
+    """Add the copies whose sources change, and say whether there were any."""
+
+    def is_changing(source: SecretAddress, title: str, cluster: str) -> bool:
+        change = changes.get(title if source.cluster == cluster else source.cluster, {}).get(
+            source.id
+        )
+        return bool(change and change.action in WRITES and change.keys)
+
+    found = False
+    for title, forecast in forecasts.items():
+        for secret, wanted in forecast.after.secrets.items():
+            if not isinstance(wanted, Wanted) or not wanted.copy_of:
+                continue
+            shown = forecast.shown(secret)
+            own = changes[title].get(shown, Change(shown, Action.UPDATE))
+            is_open = own.action is Action.UPDATE and not own.keys
+            if is_open and is_changing(wanted.copy_of, title, forecast.cluster):
+                copied = tuple(sorted(key for key, _ in wanted.steering.copy_keys or ()))
+                keys = NameChanges(possibly_changed=copied or (ALL_KEYS,))
+                reason = f"it is a copy of {wanted.copy_of}, which changes"
+                changes[title][shown] = replace(own, keys=keys, reason=reason)
+                found = True
+    return found
+
+
+def _cluster(
+    prospect: AssumedCluster, forecast: PredictedChanges, changes: Changes, familiar: set[Problem]
+) -> ClusterReport:
+    # A command must name a real cluster.
+    secrets = [replace(it, commands=()) if prospect.origin else it for it in changes.values()]
+    return ClusterReport(
+        prospect.title,
+        ClusterState.PAUSED if prospect.paused else ClusterState.OK,
+        secrets=tuple(sorted(secrets, key=lambda it: it.id)),
+        reason="its changes wait while the config has `paused: true`" if prospect.paused else None,
+        problems=forecast.after.problems,
+        warnings=(
+            *(it for it in forecast.after.warnings if it not in familiar),
+            *forecast.blind_spots(),
+        ),
+    )
+
+
+def _caveats(
+    new: Catalog,
+    earlier: Mapping[str, AssumedCluster],
+    fleet: Mapping[str, AssumedCluster],
+    clusters: Sequence[ClusterReport],
+) -> Iterator[str]:
+    yield from new.snapshot.warnings
+    for title, prospect in earlier.items():
+        kept = title in fleet or any(it.target.answers_to(title) for it in fleet.values())
+        if not kept and prospect.origin in (None, title):
+            yield f"the cluster {title} leaves the config; its Secrets stay until they are released"
+    changing = [cluster for cluster in clusters if cluster.secrets]
+    if new.settings.discovery and any(fleet[it.name].origin for it in changing):
+        yield _STAND_INS
+    if changing and new.settings.kustomize.name_hash and new.files.sealed:
+        yield _HASHES

@@ -1,0 +1,1 @@
+"""`reconcile explain`: says why a Secret is on a cluster, or is not."""

@@ -1,0 +1,232 @@
+"""Where each part of one Secret comes from on one cluster. `Site` decides; this only tells."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from reconciler.config.fleet import ClusterSettings, DiscoverySettings
+from reconciler.config.settings import Settings
+from reconciler.definitions.catalog import Catalog, Layer
+from reconciler.definitions.contents import KUSTOMIZATION_NAMES, Definition
+from reconciler.definitions.merge import in_force
+from reconciler.definitions.placement import ClusterLayers, LayeredDefinition
+from reconciler.model.identity import SecretId
+from reconciler.model.record import Record
+from reconciler.model.target import Target
+from reconciler.tasks.coverage import PLACEHOLDER
+
+
+@dataclass(frozen=True, slots=True)
+class Match:
+    kind: str  # layer, clusters, namespaces or namespace-selector
+    selector: str
+    against: str  # The labels or the name that it met.
+    matched: bool | None  # None: those could not be read.
+
+
+@dataclass(frozen=True, slots=True)
+class LayerVerdict:
+    path: str
+    used: bool
+    outcome: str
+    selector: Match | None
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    """A definition of the name, whether or not it counts."""
+
+    file: str
+    layer: str
+    used: bool
+    outcome: str
+    namespace: str | None
+    namespace_reason: str
+    selectors: list[Match]
+    other_files: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Giver:
+    file: str
+    layer: str
+
+
+@dataclass(frozen=True, slots=True)
+class KeyOrigin:
+    key: str
+    given_by: Giver | None  # None: a later definition has dropped it.
+    overrides: list[Giver] = field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    setting: str
+    value: str
+    source: str
+
+
+def labels_text(labels: Mapping[str, str]) -> str:
+    return ",".join(f"{key}={value}" for key, value in sorted(labels.items())) or "no labels"
+
+
+def layer_verdicts(catalog: Catalog, target: Target) -> Iterator[LayerVerdict]:
+    for entry in catalog.settings.layers:
+        path, match = entry.path.replace(PLACEHOLDER, target.name), None
+        if entry.clusters:
+            matched = entry.clusters.matches(target.labels)
+            match = Match("layer", str(entry.clusters), labels_text(target.labels), matched)
+        if match and not match.matched:
+            yield LayerVerdict(path or ".", False, "does not select this cluster", match)
+        elif catalog.layer(entry, path):
+            yield LayerVerdict(path or ".", True, "is used", match)
+        else:
+            yield LayerVerdict(path, False, "is optional, and has no folder", match)
+
+
+def candidates(
+    catalog: Catalog, site: ClusterLayers, secret: SecretId, chain: Sequence[LayeredDefinition]
+) -> Iterator[Candidate]:
+    for entry in catalog.settings.layers:
+        layer = catalog.layer(entry, entry.path.replace(PLACEHOLDER, site.target.name))
+        if layer is None:
+            continue
+        selected = not entry.clusters or entry.clusters.matches(site.target.labels)
+        for definition in layer.contents.by_name.get(secret.name, ()):
+            home = site.home(layer, definition.namespace, fans_out=definition.placement.fans_out)
+            matches = list(_matches(definition, site, secret.namespace))
+            used, outcome = False, "its layer does not select this cluster"
+            if selected:
+                used, outcome = _outcome(definition, site, home, chain, matches)
+            yield Candidate(
+                definition.file,
+                layer.path,
+                used,
+                outcome,
+                home,
+                _namespace_reason(definition, layer, home),
+                matches,
+                definition.other_files,
+            )
+
+
+def key_origins(chain: Sequence[LayeredDefinition]) -> list[KeyOrigin]:
+    counting = in_force(chain)
+    copying = [i for i, link in enumerate(counting) if link.definition.steering.copy_from]
+    counting = () if steered(chain, "metadata_only", True) else counting[max(copying, default=0) :]
+    origins = []
+    for key in sorted({key for link in chain for key in link.definition.data}):
+        links = [link for link in chain if key in link.definition.data]
+        givers = [Giver(link.definition.file_of(key), link.layer) for link in links]
+        origins.append(KeyOrigin(key, givers.pop() if links[-1] in counting else None, givers))
+    return origins
+
+
+def steered(
+    chain: Sequence[LayeredDefinition], name: str, only: object = None
+) -> tuple[object, str] | None:
+    """The value in force of a `Steering` field, if it is `only` or that is None, and its file."""
+    for link in reversed(in_force(chain)):
+        if (value := getattr(link.definition.steering, name)) is not None:
+            return (value, link.definition.file) if only in (None, value) else None
+    return None
+
+
+def prune_rules(
+    settings: Settings,
+    entries: Mapping[str, ClusterSettings | DiscoverySettings],
+    target: Target,
+    chain: Sequence[LayeredDefinition],
+    record: Record | None,
+    *,
+    protected_live: bool,
+) -> list[Rule]:
+    def configured(name: str, value: object) -> Rule:
+        sources = [
+            f"`prune` of {title}"
+            for title, entry in entries.items()
+            if name in entry.prune.model_fields_set and getattr(entry.prune, name) == value
+        ]
+        if name in settings.prune.model_fields_set:
+            sources.append("the config's `prune`")
+        return Rule(name, str(value), next(iter(sources), "the default"))
+
+    def keys(unknown: object) -> str:
+        return "unknown" if unknown else "owned"
+
+    rules = [
+        configured("keys", keys(target.prune_unknown_keys)),
+        configured("secrets", "delete" if target.delete_secrets else "orphan"),
+        configured("max_deletions", target.max_deletions),
+    ]
+    if own := steered(chain, "prune_unknown_keys"):
+        rules[0] = Rule("keys", keys(own[0]), own[1])
+    elif not chain and record and record.prune_unknown_keys is not None:
+        rules[0] = Rule("keys", keys(record.prune_unknown_keys), "the live Secret's record")
+    if (kept := steered(chain, "keep_keys")) and isinstance(kept[0], tuple):
+        rules.append(Rule("keep-keys", ", ".join(kept[0]), kept[1]))
+    if protect := steered(chain, "protect", True):
+        rules.append(Rule("protect", "true", protect[1]))
+    elif protected_live:
+        rules.append(Rule("protect", "true", "the live Secret"))
+    return rules
+
+
+def _matches(definition: Definition, site: ClusterLayers, namespace: str) -> Iterator[Match]:
+    placement, target = definition.placement, site.target
+    if placement.clusters:
+        met = labels_text(target.labels)
+        yield Match("clusters", str(placement.clusters), met, placement.selects(target))
+    if placement.namespace_globs:
+        globs = ", ".join(placement.namespace_globs)
+        yield Match("namespaces", globs, namespace, placement.globs_match(namespace))
+    if selector := placement.namespace_selector:
+        found = (site.namespaces or {}).get(namespace)
+        if found is None:
+            yield Match("namespace-selector", str(selector), "a missing namespace", False)
+        elif found.labels is None:
+            yield Match("namespace-selector", str(selector), "labels that were not read", None)
+        else:
+            met = labels_text(found.labels)
+            yield Match("namespace-selector", str(selector), met, selector.matches(found.labels))
+
+
+def _outcome(
+    definition: Definition,
+    site: ClusterLayers,
+    home: str | None,
+    chain: Sequence[LayeredDefinition],
+    matches: Sequence[Match],
+) -> tuple[bool, str]:
+    placement = definition.placement
+    if link := next((it for it in in_force(chain) if it.definition is definition), None):
+        if link.fanned and not any(it.matched for it in matches if it.kind != "clusters"):
+            return True, "is used if the namespace's labels match"
+        how = "replaces earlier layers" if placement.replaces else "is used"
+        return True, f"{how}, by fan-out" if link.fanned else how
+    if any(link.definition is definition for link in chain):
+        return False, f"is replaced by {in_force(chain)[0].definition.file}"
+    if not placement.selects(site.target):
+        return False, "its `clusters` annotation does not select this cluster"
+    if any(it.matched for it in matches if it.kind != "clusters"):
+        if named := next((link for link in chain if not link.fanned), None):
+            return False, f"gives way to {named.definition.file}, which names the namespace"
+        return False, "fans out, but the namespace is missing, ending or not to be touched"
+    if placement.fans_out:
+        return False, "fans out, but not to this namespace"
+    if home and not site.target.covers(home):
+        return False, f"goes to {home}, which is outside this cluster's `namespaces`"
+    return False, f"goes to the namespace {home}" if home else "names no namespace"
+
+
+def _namespace_reason(definition: Definition, layer: Layer, home: str | None) -> str:
+    if layer.namespace:
+        differs = definition.namespace not in (None, layer.namespace)
+        return "the layer's `namespace`" + (f", over {definition.namespace}" if differs else "")
+    if definition.namespace:
+        names = (file.rpartition("/")[2] for file in definition.other_files)
+        if any(name in KUSTOMIZATION_NAMES for name in names):
+            return "the result of its kustomizations"
+        return "the definition names it"
+    if definition.placement.fans_out:
+        return "each that the fan-out matches"
+    return "`default_namespace`" if home else "none is named, and `default_namespace` is unset"

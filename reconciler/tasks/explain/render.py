@@ -1,0 +1,107 @@
+"""An explanation as an outline, and as JSON."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+
+from reconciler.model.change import Change
+from reconciler.model.report import ClusterState
+from reconciler.report import wording
+from reconciler.report.document import VERSION, Document, change_to_document
+from reconciler.report.outline import Fact, Outline, notices
+from reconciler.tasks.explain.provenance import Candidate, KeyOrigin, Match, labels_text
+from reconciler.tasks.explain.run import ClusterExplanation, Explanation, LiveStatus
+
+_MATCHED = {True: "matches", False: "does not match", None: "may match"}
+
+
+def to_document(explanation: Explanation) -> Document:
+    document = asdict(replace(explanation, clusters=[]))
+    del document["secret"]
+    clusters = [
+        asdict(replace(it, change=None)) | {"change": it.change and change_to_document(it.change)}
+        for it in explanation.clusters
+    ]
+    return {"version": VERSION, **explanation.secret._asdict(), **document, "clusters": clusters}
+
+
+def to_outline(explanation: Explanation) -> Outline:
+    revision = explanation.revision
+    where = f"at commit {wording.short(revision)}" if revision else "in the working tree"
+    closing = [
+        Fact("Not reached", f"{file} defines this name, but is in no layer of any cluster")
+        for file in explanation.unreached_files
+    ]
+    if explanation.similar:
+        closing.append(Fact("Did you mean", ", ".join(explanation.similar)))
+    return [
+        [Fact("Secret", f"{explanation.secret}, {where}")],
+        *(
+            [Fact("Cluster", f"{it.name}: {it.verdict}", list(_account(it)))]
+            for it in explanation.clusters
+        ),
+        closing + notices(explanation.problems, explanation.warnings),
+    ]
+
+
+def _account(account: ClusterExplanation) -> Iterator[Fact]:
+    if account.state is not ClusterState.OK:
+        yield Fact("State", f"{account.state}, so this is from git alone ({account.reason})")
+    yield Fact("Labels", labels_text(account.labels))
+    for layer in account.layers:
+        below = [_match(layer.selector)] if layer.selector else []
+        yield Fact("Layer", f"{layer.path} {layer.outcome}", below)
+    yield from map(_candidate, account.definitions)
+    if account.other_namespaces:
+        yield Fact("Other namespaces", wording.some(account.other_namespaces, 20))
+    if account.copy_from:
+        yield Fact("Copy of", account.copy_from)
+    yield from map(_key, account.keys)
+    if account.wanted is not False or (account.live and account.live.ours):
+        for rule in account.prune:
+            yield Fact("Prune", f"{rule.setting}: {rule.value}, from {rule.source}")
+    if account.live:
+        yield Fact("Live", _live(account.live))
+    if account.change:
+        yield _plan(account.change)
+    yield from notices(account.problems, account.warnings)
+
+
+def _match(match: Match) -> Fact:
+    text = f'{match.kind} "{match.selector}" {_MATCHED[match.matched]} {match.against}'
+    return Fact("Selector", text)
+
+
+def _candidate(candidate: Candidate) -> Fact:
+    namespace = ": ".join(filter(None, [candidate.namespace, candidate.namespace_reason]))
+    below = [Fact("Namespace", namespace), *map(_match, candidate.selectors)]
+    if candidate.other_files:
+        below.append(Fact("Shaped by", ", ".join(candidate.other_files)))
+    text = f"{candidate.file} (layer {candidate.layer}): {candidate.outcome}"
+    return Fact("Definition", text, below)
+
+
+def _key(origin: KeyOrigin) -> Fact:
+    earlier = ", ".join(giver.file for giver in origin.overrides)
+    if not (giver := origin.given_by):
+        return Fact("Key", f"{origin.key} of {earlier} is not applied")
+    over = f", over {earlier}" if earlier else ""
+    return Fact("Key", f"{origin.key} from {giver.file} (layer {giver.layer}){over}")
+
+
+def _live(live: LiveStatus) -> str:
+    if not live.exists:
+        return "it does not exist"
+    managers = [*["this reconciler"] * live.ours, *live.managers]
+    return f"it exists, and is managed by {' and '.join(managers) or 'no tool that is known'}"
+
+
+def _plan(change: Change) -> Fact:
+    below = [
+        Fact("Detail", f"{it.symbol} {it.kind} {it.name}" + (it.note and f" ({it.note})"))
+        for it in wording.details(change)
+    ]
+    said = (("Reason", change.reason), ("Remedy", change.remedy))
+    below += (Fact(label, text) for label, text in said if text)
+    below += (Fact("To release it", command) for command in change.commands)
+    notes = ", ".join(wording.notes(change))
+    return Fact("Plan", change.action + (notes and f" ({notes})"), below)

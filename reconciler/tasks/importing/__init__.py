@@ -1,0 +1,1 @@
+"""`reconcile import`: writes live Secrets to encrypted files."""

@@ -17,6 +17,7 @@ from reconciler.daemon import process
 from reconciler.daemon.watchers.config import FileWatch
 from reconciler.definitions.catalog import CatalogLoader
 from reconciler.model.errors import ConfigError, ReconcilerError, SourceError
+from reconciler.process import kill_all
 from reconciler.report.escape import printable
 from reconciler.source.worktree import read_worktree
 
@@ -44,7 +45,6 @@ def serve(options: Options) -> int:
     from reconciler.daemon.manager import Daemon
 
     process.start_collecting()
-    inherited = process.running()  # As from `helper & exec reconcile`; those are not ours to end.
     intent = intent_of(options, "--once")
     daemon = Daemon(
         lambda: inputs.load(options), intent, options.cluster, inputs.selector_of(options)
@@ -52,7 +52,7 @@ def serve(options: Options) -> int:
     daemon.start()
     os.read(signals, 1)
     daemon.stop()
-    process.end(process.running() - inherited)
+    kill_all()
     os._exit(0)  # An ordinary exit would wait for requests to clusters that do not answer.
 
 

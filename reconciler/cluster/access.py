@@ -6,7 +6,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from reconciler.cluster.errors import Unreachable
-from reconciler.model import limits
+from reconciler.formats.credentials import read_file
 
 _SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
@@ -49,15 +49,7 @@ def normal_server(url: str) -> str:
 
 
 def read_credential(path: Path) -> bytes:
-    try:
-        with path.open("rb") as file:
-            content = file.read(limits.FILE_BYTES + 1)
-    except (OSError, ValueError) as error:
-        cause = error.strerror if isinstance(error, OSError) else "not a possible path"
-        raise Unreachable(f"cannot read {path}: {cause}; check the path") from None
-    if len(content) > limits.FILE_BYTES:
-        raise Unreachable(f"{path} is too large to hold credentials; check the path")
-    return content
+    return read_file(path, Unreachable)
 
 
 def in_cluster() -> Access:

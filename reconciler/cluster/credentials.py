@@ -3,16 +3,16 @@
 import base64
 import json
 import os
-import signal
-import subprocess
 import time
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from math import inf
+from subprocess import TimeoutExpired
 
-from reconciler.cluster.access import Access, Plugin, read_credential
+from reconciler import process
+from reconciler.cluster.access import Access, Plugin
 from reconciler.cluster.errors import Unreachable
+from reconciler.formats.credentials import read_token
 
 _TOKEN_FILE_SECONDS = 60
 _PROVIDER_SECONDS = 300
@@ -28,7 +28,7 @@ class Credentials:
 
 def obtain(access: Access, timeout: float) -> Credentials:
     if access.token_file:
-        token = read_credential(access.token_file).decode("utf-8-sig", "replace").strip()
+        token = read_token(access.token_file, Unreachable).decode(errors="replace")
         renew_at = time.time() + _TOKEN_FILE_SECONDS
         return Credentials(f"Bearer {token}", access.certificate, access.key, renew_at)
     if access.plugin and not access.authorization:
@@ -77,26 +77,15 @@ def _plugin_input(access: Access, plugin: Plugin) -> str:
 def _run(plugin: Plugin, exec_info: str, timeout: float) -> bytes:
     # A plugin has no use for the keys that decrypt the repo.
     inherited = {name: it for name, it in os.environ.items() if not name.startswith("SOPS_")}
+    env = {**inherited, **dict(plugin.environment), "KUBERNETES_EXEC_INFO": exec_info}
     try:
-        process = subprocess.Popen(
-            [plugin.command, *plugin.arguments],
-            env={**inherited, **dict(plugin.environment), "KUBERNETES_EXEC_INFO": exec_info},
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
+        code, output = process.run([plugin.command, *plugin.arguments], b"", env, timeout)
     except (OSError, ValueError):
         raise _failure(plugin, "could not be started") from None
-    with process:
-        try:
-            output, _ = process.communicate(timeout=timeout)
-        except subprocess.TimeoutExpired:
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-            raise _failure(plugin, f"did not finish in {timeout:g} s") from None
-    if process.returncode:
-        raise _failure(plugin, f"exited with {process.returncode}")
+    except TimeoutExpired:
+        raise _failure(plugin, f"did not finish in {timeout:g} s") from None
+    if code:
+        raise _failure(plugin, f"exited with {code}")
     return output
 
 

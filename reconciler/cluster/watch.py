@@ -12,12 +12,11 @@ from typing import Any
 
 import urllib3
 
+from reconciler.backoff import Backoff
 from reconciler.cluster.api import JSON, METADATA, TRANSPORT_ERRORS, Object
 from reconciler.cluster.collection import Collection
 from reconciler.cluster.errors import ClusterError, Refused, Unreachable, explain
 from reconciler.model.errors import describe
-
-_LONGEST_BACKOFF = 15.0
 
 log = logging.getLogger(__name__)
 
@@ -43,9 +42,9 @@ class Watcher:
                 response.shutdown()
 
     def _run(self) -> None:
-        collection, backoff = self._collection, 0.0
+        collection, backoff, pause = self._collection, Backoff(0.1, 13), 0.0
         is_listed = bool(collection.version) and not collection.error
-        while not self._stopped.wait(backoff * random.uniform(0.5, 1)):
+        while not self._stopped.wait(pause):
             began, was_refused = time.monotonic(), False
             try:
                 if not is_listed:
@@ -64,8 +63,11 @@ class Watcher:
                 self._on_change()
             lasted = time.monotonic() - began
             failed = was_refused or collection.error
-            healthy = not failed and lasted > min(2, self._resync_interval / 2)
-            backoff = 0 if healthy else min(_LONGEST_BACKOFF, max(0.1, 2 * backoff))
+            if not failed and lasted > min(2, self._resync_interval / 2):
+                backoff.reset()
+                pause = 0
+            else:
+                pause = backoff.take()
 
     def _follow(self, until: float) -> None:
         """Watch until it is time to list again."""

@@ -1,7 +1,6 @@
 """The shape of the daemon's threads: sleep until woken or due, then look at the state anew."""
 
 import logging
-import random
 import threading
 import time
 from collections.abc import Callable
@@ -68,20 +67,3 @@ class Loop:
             if not self.stopping.is_set():
                 self._woken.wait(pause)
         self._cleanup()
-
-
-class Backoff:
-    def __init__(self, first: float, longest: float) -> None:
-        self._first, self._longest = first, longest
-        self._next = first
-
-    def reset(self) -> None:
-        self._next = self._first
-
-    def take(self) -> float:
-        pause, self._next = self._next, min(self._longest, 2 * self._next)
-        return jittered(pause)
-
-
-def jittered(seconds: float) -> float:
-    return seconds * random.uniform(0.85, 1.15)

@@ -5,12 +5,7 @@ probe and failed request for days, and with them old commits and their decrypted
 """
 
 import gc
-import os
-import signal
 import time
-from collections.abc import Iterable
-from contextlib import suppress
-from pathlib import Path
 
 from reconciler.daemon.loop import Loop
 
@@ -32,20 +27,3 @@ def start_collecting() -> None:
         return _PAUSE_SECONDS
 
     Loop("garbage", collect).start()
-
-
-def running() -> set[int]:
-    """Empty where there is no /proc."""
-    found, ours = set(), os.getpid()
-    for folder in Path("/proc").glob("[0-9]*"):
-        with suppress(OSError, IndexError):
-            if int((folder / "stat").read_bytes().rpartition(b")")[2].split()[1]) == ours:
-                found.add(int(folder.name))
-    return found
-
-
-def end(children: Iterable[int]) -> None:
-    for child in children:
-        with suppress(OSError):
-            leads_group = os.getpgid(child) == child
-            os.kill(-child if leads_group else child, signal.SIGKILL)

@@ -3,9 +3,12 @@
 import logging
 import os
 import threading
+from contextlib import ExitStack
 from pathlib import Path
+from subprocess import TimeoutExpired
 from typing import Any
 
+from reconciler.process import time_limit
 from reconciler.sops import process
 from reconciler.sops.process import Failed, TimedOut
 
@@ -35,20 +38,13 @@ class Gpg:
     def unwrap(self, enc: str) -> bytes:
         if not self._home.is_dir():
             raise Failed(f"GnuPG's home folder {self._home} is missing: set keys.gnupg_home")
-        timers: list[threading.Timer] = []
-        expired = threading.Event()
-        self._running.call = timers, expired
         try:
-            result = self._connect().decrypt(enc.encode(errors="replace"))
+            with ExitStack() as self._running.children:
+                result = self._connect().decrypt(enc.encode(errors="replace"))
+        except TimeoutExpired:
+            raise TimedOut("gpg") from None
         except (OSError, ValueError):
-            result = None
-        finally:
-            for timer in timers:
-                timer.cancel()
-        if expired.is_set():
-            raise TimedOut("gpg")
-        if result is None:
-            raise Failed("gpg could not be started: install GnuPG, and put it on PATH")
+            raise Failed("gpg could not be started: install GnuPG, and put it on PATH") from None
         if not result.ok or not result.data:
             raise Failed(f"gpg has no unlocked secret key for it in {self._home}")
         return bytes(result.data)
@@ -63,15 +59,7 @@ class Gpg:
 
             def _open_subprocess(self, *args: Any, **kwargs: Any) -> Any:
                 child = super()._open_subprocess(*args, **kwargs)
-                timers, expired = running.call
-
-                def expire() -> None:
-                    expired.set()
-                    child.kill()
-
-                timers.append(threading.Timer(process.TIMEOUT_SECONDS, expire))
-                timers[-1].daemon = True
-                timers[-1].start()
+                running.children.enter_context(time_limit(child, process.TIMEOUT_SECONDS))
                 return child
 
         with self._lock:

@@ -1,11 +1,11 @@
-"""Running other programs. What they print on stderr may quote a secret, so it is discarded."""
+"""Runs sops and the programs that hold keys."""
 
 import os
-import signal
-import subprocess
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
+from subprocess import TimeoutExpired
+
+from reconciler import process
 
 TIMEOUT_SECONDS = 60
 
@@ -26,30 +26,15 @@ class TimedOut(Failed):
 def run(
     name: str, command: Sequence[str], stdin: bytes, env: Mapping[str, str], cwd: Path | None = None
 ) -> bytes:
-    """The output of a program that succeeded. It has no terminal, so it cannot prompt."""
+    """Returns the program's stdout, or raises `Failed`."""
     try:
-        process = subprocess.Popen(
-            command,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            env=env,
-            cwd=cwd,
-            start_new_session=True,
-        )
+        code, output = process.run(command, stdin, env, TIMEOUT_SECONDS, cwd)
     except OSError:
         raise Failed(f"{name} could not be started: install it, and put it on PATH") from None
-    with process:
-        try:
-            output, _ = process.communicate(stdin, TIMEOUT_SECONDS)
-        except subprocess.TimeoutExpired:
-            raise TimedOut(name) from None
-        finally:
-            if process.returncode is None:
-                with suppress(ProcessLookupError):
-                    os.killpg(process.pid, signal.SIGKILL)  # With any plugin that it started.
-    if process.returncode:
-        raise Refused(f"{name} failed with exit code {process.returncode}")
+    except TimeoutExpired:
+        raise TimedOut(name) from None
+    if code:
+        raise Refused(f"{name} failed with exit code {code}")
     return output
 
 

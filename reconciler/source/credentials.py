@@ -1,7 +1,6 @@
 """The environment through which git and ssh get credentials, which are read anew each time."""
 
 import base64
-import codecs
 import os
 import pwd
 import re
@@ -14,6 +13,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from reconciler.config.source import AuthSettings
+from reconciler.formats.credentials import read_file, read_token
 from reconciler.model.errors import SourceError
 
 _SSH_OPTIONS = (
@@ -30,19 +30,19 @@ def is_remote(url: str) -> bool:
 
 
 def read_setting(path: Path, field: str) -> bytes:
-    try:
-        content = path.read_bytes()
-    except OSError as error:
-        raise SourceError(f"{field}: cannot read {path}: {error.strerror}") from None
-    if not content.strip():
-        raise SourceError(f"{field}: {path} is empty")
-    return content
+    return _not_empty(read_file(path, SourceError, field), path, field)
 
 
 def read_lines(path: Path, field: str) -> bytes:
     """A text file without a BOM or CRs and with a last newline, as ssh needs it."""
-    content = read_setting(path, field).removeprefix(codecs.BOM_UTF8)
-    return content.replace(b"\r\n", b"\n").strip() + b"\n"
+    content = _not_empty(read_token(path, SourceError, field), path, field)
+    return content.replace(b"\r\n", b"\n") + b"\n"
+
+
+def _not_empty(content: bytes, path: Path, field: str) -> bytes:
+    if not content.strip():
+        raise SourceError(f"{field}: {path} is empty")
+    return content
 
 
 @contextmanager

@@ -6,15 +6,15 @@ and mixes up blobs between threads.
 
 import os
 import selectors
-import signal
 import subprocess
 import threading
 import time
 from collections.abc import Generator, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 from reconciler.model.errors import SourceError
+from reconciler.process import Child, kill, supervise
 
 _CHUNK = 1 << 16
 _KEPT_STDERR = 1 << 14
@@ -64,17 +64,15 @@ class Runner:
 
     def __init__(self, timeout: float) -> None:
         self._timeout = timeout
-        self._lock = threading.RLock()  # Re-entrant, so that a signal handler may cancel.
-        self._groups: set[int] = set()
+        self._children: set[Child] = set()
         self._cancelled = False
         self._shared = threading.local()
 
     def cancel(self) -> None:
         """End the commands in flight, and refuse all later ones."""
-        with self._lock:
-            self._cancelled = True
-            for group in self._groups:
-                _kill(group)
+        self._cancelled = True
+        for child in self._children.copy():
+            kill(child)
 
     @contextmanager
     def one_deadline(self) -> Iterator[None]:
@@ -97,26 +95,23 @@ class Runner:
         deadline = getattr(self._shared, "deadline", time.monotonic() + self._timeout)
         self._refuse_if_cancelled()
         handle = _start(command, env or {})
-        process: subprocess.Popen[bytes] = handle.proc
+        child: Child = handle.proc
         stderr = bytearray()
         try:
-            with self._lock:
-                self._groups.add(process.pid)
-            self._refuse_if_cancelled()
-            yield from _exchange(process, stdin, stderr, deadline)
-            process.wait(max(deadline - time.monotonic(), 0))
+            with supervise(child):
+                self._children.add(child)
+                self._refuse_if_cancelled()
+                yield from _exchange(child, stdin, stderr, deadline)
+                if child.wait(max(deadline - time.monotonic(), 0)):
+                    self._refuse_if_cancelled()
+                    raise CommandFailed(command[0], stderr.decode(errors="replace"))
         except subprocess.TimeoutExpired:
             raise Interrupted(
                 f"{command[0]} timed out after {self._timeout:g}s; "
                 "check that the repo can be reached, or raise source.timeout"
             ) from None
         finally:
-            with self._lock:
-                self._groups.discard(process.pid)
-            _end(process)
-        if process.returncode:
-            self._refuse_if_cancelled()
-            raise CommandFailed(command[0], stderr.decode(errors="replace"))
+            self._children.discard(child)
 
     def _refuse_if_cancelled(self) -> None:
         if self._cancelled:
@@ -144,9 +139,7 @@ def _start(command: Sequence[str], env: Mapping[str, str]) -> Any:
         raise SourceError(f"{command[0]} could not be started: {error.strerror}") from None
 
 
-def _exchange(
-    process: subprocess.Popen[bytes], stdin: bytes, stderr: bytearray, deadline: float
-) -> Iterator[bytes]:
+def _exchange(process: Child, stdin: bytes, stderr: bytearray, deadline: float) -> Iterator[bytes]:
     assert process.stdin
     assert process.stdout
     assert process.stderr
@@ -179,21 +172,3 @@ def _exchange(
                 else:
                     stderr += chunk
                     del stderr[:-_KEPT_STDERR]
-
-
-def _kill(group: int) -> None:
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(group, signal.SIGKILL)
-
-
-def _end(process: subprocess.Popen[bytes]) -> None:
-    if process.returncode != 0:
-        _kill(process.pid)
-        process.wait()
-        # As a container's first process we inherit the orphans, and must reap them.
-        with suppress(ChildProcessError):
-            while True:
-                os.waitpid(-process.pid, 0)
-    for pipe in (process.stdin, process.stdout, process.stderr):
-        if pipe:
-            pipe.close()

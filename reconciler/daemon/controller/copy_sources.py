@@ -8,13 +8,14 @@ import time
 from collections.abc import Callable, Mapping
 from collections.abc import Collection as Sized
 
+from reconciler.backoff import jittered
 from reconciler.cluster import secrets
 from reconciler.cluster.api import Api
 from reconciler.cluster.collection import Collection, by_name
 from reconciler.cluster.errors import ClusterError, Refused, Unreachable
 from reconciler.cluster.watch import Watcher
 from reconciler.config.settings import Settings
-from reconciler.daemon.loop import Loop, jittered
+from reconciler.daemon.loop import Loop
 from reconciler.engine.context import ReconcileContext
 from reconciler.engine.copy_sources import (
     LiveSource,

@@ -5,10 +5,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from reconciler.backoff import Backoff, jittered
 from reconciler.cluster.errors import ClusterError
 from reconciler.daemon.controller.fleet_state import LiveFleetState
 from reconciler.daemon.controller.watches import ClusterWatches
-from reconciler.daemon.loop import Backoff, Loop, jittered
+from reconciler.daemon.loop import Loop
 from reconciler.daemon.notify.events import EventRecorder
 from reconciler.daemon.state import DaemonState
 from reconciler.daemon.status.publisher import StatusPublisher

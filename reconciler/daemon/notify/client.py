@@ -1,6 +1,5 @@
 """HTTP requests to anything but a cluster. Their URLs and tokens are never repeated in errors."""
 
-import codecs
 import http.client
 import ipaddress
 import json
@@ -15,6 +14,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from reconciler import __version__
+from reconciler.formats.credentials import read_token
 from reconciler.model.errors import ConfigError, ReconcilerError
 
 _TIMEOUT_SECONDS = 10.0
@@ -37,10 +37,7 @@ class _NoRedirects(urllib.request.HTTPRedirectHandler):
 
 def read_line(path: Path, field: str) -> str:
     """A token or URL, from a file as people save it."""
-    try:
-        line = path.read_bytes().removeprefix(codecs.BOM_UTF8).strip().decode("latin-1")
-    except OSError as error:
-        raise ConfigError(f"{field}: cannot read {path}: {error.strerror}") from None
+    line = read_token(path, ConfigError, field).decode("latin-1")
     if not line or not line.isascii() or not line.isprintable():
         raise ConfigError(f"{field}: {path} must hold one line of plain text")
     return line

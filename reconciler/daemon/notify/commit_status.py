@@ -4,8 +4,9 @@ import logging
 from collections.abc import Callable
 from urllib.parse import quote
 
+from reconciler.backoff import Backoff
 from reconciler.config.daemon import CommitStatusSettings
-from reconciler.daemon.loop import Backoff, Loop
+from reconciler.daemon.loop import Loop
 from reconciler.daemon.notify.client import HttpFailure, read_line, send
 from reconciler.daemon.state import DaemonState
 from reconciler.daemon.status.store import StatusStore

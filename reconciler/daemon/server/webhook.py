@@ -1,7 +1,6 @@
 """The webhook endpoint. An authenticated call means "fetch now"; its body is never parsed."""
 
 import base64
-import codecs
 import hashlib
 import hmac
 import time
@@ -13,6 +12,7 @@ from typing import NamedTuple
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from reconciler.daemon.server.http import respond
+from reconciler.formats.credentials import read_token
 from reconciler.model import limits
 from reconciler.model.errors import ConfigError
 
@@ -52,10 +52,7 @@ class _Claim(NamedTuple):
 
 
 def read_secret(path: Path) -> bytes:
-    try:
-        secret = path.read_bytes().removeprefix(codecs.BOM_UTF8).strip()
-    except OSError as error:
-        raise ConfigError(f"webhook.secret_file: cannot read {path}: {error.strerror}") from None
+    secret = read_token(path, ConfigError, "webhook.secret_file")
     if not secret:
         raise ConfigError(
             f"webhook.secret_file: {path} is empty; fill it with `openssl rand -hex 32`"

@@ -11,11 +11,12 @@ from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
+from reconciler.backoff import Backoff
 from reconciler.cluster.errors import ClusterError, Refused, explain
 from reconciler.cluster.leases import Lease, Leases
 from reconciler.config.daemon import HighAvailabilitySettings
 from reconciler.config.settings import Settings
-from reconciler.daemon.loop import Backoff, Loop
+from reconciler.daemon.loop import Loop
 from reconciler.daemon.sharding.membership import Heartbeat, Peers, process_name
 from reconciler.daemon.sharding.shared_status import SharedStatus
 from reconciler.engine.fleet import Cluster

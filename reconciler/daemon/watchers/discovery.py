@@ -4,13 +4,14 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 
+from reconciler.backoff import Backoff
 from reconciler.cluster.collection import Collection
 from reconciler.cluster.discovery import Discoverer, Feed, Found
 from reconciler.cluster.errors import ClusterError
 from reconciler.cluster.watch import Watcher
 from reconciler.config.fleet import DiscoverySettings
 from reconciler.config.settings import Settings
-from reconciler.daemon.loop import Backoff, Loop
+from reconciler.daemon.loop import Loop
 from reconciler.daemon.watchers.config import LoadedConfig
 from reconciler.engine.fleet import Cluster, Fleet, assemble, discoverer
 from reconciler.model.report import ClusterState

@@ -6,8 +6,9 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+from reconciler.backoff import Backoff, jittered
 from reconciler.config.source import SourceSettings
-from reconciler.daemon.loop import Backoff, Loop, jittered
+from reconciler.daemon.loop import Loop
 from reconciler.model.errors import describe
 from reconciler.model.snapshot import Snapshot
 from reconciler.source.repository import GitSource

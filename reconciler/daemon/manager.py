@@ -231,7 +231,7 @@ class Daemon:
             if worker not in known and worker.since > max(self._started, world.fetch_began):
                 self._fetch_now()
             if (
-                world.catalog is not old.catalog
+                world.generation != old.generation
                 or world.fleet.members.get(worker.name) != old.fleet.members.get(worker.name)
                 or old.fetch_began < worker.since <= world.fetch_began
             ):

@@ -20,6 +20,10 @@ class DaemonState:
         return self.catalog.snapshot.revision if self.catalog else None
 
     @property
+    def generation(self) -> int | None:
+        return self.catalog.generation if self.catalog else None
+
+    @property
     def pass_deadline(self) -> float:
         """After this many seconds a pass stops writing, and leaves the rest to the next."""
         return 30 * self.settings.request_timeout

@@ -1,5 +1,6 @@
 """The layers of one snapshot, read when a cluster first needs them."""
 
+import itertools
 import threading
 from typing import NamedTuple
 
@@ -13,6 +14,8 @@ from reconciler.model.errors import Problem
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.target import Target
 
+_generations = itertools.count(1)
+
 
 class Layer(NamedTuple):
     path: str  # From the root, as the record holds it.
@@ -21,7 +24,11 @@ class Layer(NamedTuple):
 
 
 class CatalogLoader:
-    """Reads snapshot after snapshot under one set of settings, and remembers unchanged files."""
+    """Reads one commit after another under one set of settings, and remembers unchanged files.
+
+    Its caches hold one version of each file. Older catalogs stay correct, but commits that are
+    read in turn evict each other's files: give each sequence of commits a `fork`.
+    """
 
     def __init__(
         self,
@@ -30,12 +37,18 @@ class CatalogLoader:
         *,
         keys_optional: bool = False,
     ) -> None:
-        """An earlier library's `decryptor` spares key services being asked again."""
+        """Pass an earlier loader's `decryptor` to avoid asking key services again."""
         self.settings = settings
         self.decryptor = decryptor or sops.Decryptor(settings.keys)
         self._keys_optional = keys_optional
         self._memory: Memory = {}
         self._builds = LayerCache()
+
+    def fork(self) -> "CatalogLoader":
+        """Returns a loader with the same decryptor, and its own copy of the caches."""
+        other = CatalogLoader(self.settings, self.decryptor, keys_optional=self._keys_optional)
+        other._memory, other._builds = self._memory.copy(), self._builds.copy()
+        return other
 
     def catalog(self, snapshot: Snapshot) -> "Catalog":
         files = Files(snapshot, self.decryptor, self._memory, keys_optional=self._keys_optional)
@@ -47,6 +60,7 @@ class Catalog:
     """Safe to share among threads. What it has read stays as read, failures included."""
 
     def __init__(self, files: Files, settings: Settings, builds: LayerCache) -> None:
+        self.generation = next(_generations)  # Unique in this process. Compare catalogs by it.
         self.files = files
         self.builds = builds
         self.settings = settings

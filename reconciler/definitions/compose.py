@@ -43,8 +43,8 @@ class Composer:
         self._remarks: dict[str, _Remarks] = {}
 
     def compose(self, catalog: Catalog, target: Target, namespaces: Namespaces | None) -> Desired:
-        layers = catalog.layers_for(target)
-        site = ClusterLayers(target, layers, namespaces, catalog.settings.default_namespace)
+        site = ClusterLayers.of(catalog, target, namespaces)
+        layers = site.layers
         faults = [
             (depth, fault) for depth, layer in enumerate(layers) for fault in layer.contents.faults
         ]

@@ -96,11 +96,8 @@ def _next_source(
     target = targets.get(address.cluster)
     if target is None:
         return None
-    layers = catalog.layers_for(target)
     namespaces = {address.namespace: Namespace(labels=None)}
-    site = ClusterLayers(
-        target, layers, namespaces, catalog.settings.default_namespace, assume_labels=True
-    )
+    site = ClusterLayers.of(catalog, target, namespaces, assume_labels=True)
     chain = site.place(address.name).chains.get(address.namespace, [])
     for link in reversed(in_force(chain)):
         if template := link.definition.steering.copy_from:

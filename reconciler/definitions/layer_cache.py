@@ -1,23 +1,23 @@
-"""What each layer's folder gave, kept from commit to commit.
+"""What each layer's folder held at the last commit, so that only changes are read again."""
 
-A kustomize build makes every definition anew. Handing back the old objects for those that are the
-same lets later stages see, by identity, that they have nothing to do.
-"""
-
-from dataclasses import fields, replace
+from dataclasses import replace
 
 from reconciler.config.settings import Settings
 from reconciler.definitions.contents import KUSTOMIZATION_NAMES, Contents, Definition
 from reconciler.definitions.files import Files, join
 from reconciler.definitions.folder import Reading, read_folder
-
-_FIELDS = [field.name for field in fields(Definition)]
+from reconciler.model.equality import same_content
 
 
 class LayerCache:
     def __init__(self) -> None:
         self._last: dict[str, tuple[object, Contents]] = {}
         self._readings: dict[str, Reading] = {}
+
+    def copy(self) -> "LayerCache":
+        other = LayerCache()
+        other._last, other._readings = self._last.copy(), self._readings.copy()
+        return other
 
     def read(self, folder: str, files: Files, settings: Settings) -> Contents:
         if any(join(folder, name) in files.snapshot.entries for name in KUSTOMIZATION_NAMES):
@@ -58,11 +58,11 @@ def _inputs(contents: Contents, files: Files) -> object:
 
 
 def _sharing(new: Contents, old: Contents) -> Contents:
+    """A build makes every definition anew. This reuses the old objects: see `model.equality`."""
     known = {(it.file, it.namespace, it.name): it for it in old.definitions}
 
     def shared(definition: Definition) -> Definition:
-        twin = known.pop((definition.file, definition.namespace, definition.name), None)
-        is_same = twin and all(getattr(twin, it) == getattr(definition, it) for it in _FIELDS)
-        return twin if twin and is_same else definition
+        before = known.pop((definition.file, definition.namespace, definition.name), None)
+        return before if before and same_content(before, definition) else definition
 
     return replace(new, definitions=tuple(map(shared, new.definitions)))

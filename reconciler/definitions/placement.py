@@ -45,6 +45,18 @@ class ClusterLayers:
     default_namespace: str | None
     assume_labels: bool = False  # Take namespace selectors to match where labels are unknown.
 
+    @classmethod
+    def of(
+        cls,
+        catalog: Catalog,
+        target: Target,
+        namespaces: Namespaces | None = None,
+        *,
+        assume_labels: bool = False,
+    ) -> "ClusterLayers":
+        default = catalog.settings.default_namespace
+        return cls(target, catalog.layers_for(target), namespaces, default, assume_labels)
+
     def place(self, name: str) -> Placing:
         placing = Placing()
         for depth, layer in enumerate(self.layers):
@@ -158,10 +170,7 @@ def may_hide(catalog: Catalog, target: Target, name: str) -> bool:
 
 
 def may_want(catalog: Catalog, target: Target, name: str) -> bool:
-    site = ClusterLayers(
-        target, catalog.layers_for(target), None, catalog.settings.default_namespace
-    )
-    placing = site.place(name)
+    placing = ClusterLayers.of(catalog, target).place(name)
     return bool(placing.chains or placing.lost or placing.outside) or may_hide(
         catalog, target, name
     )

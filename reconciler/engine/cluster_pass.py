@@ -20,7 +20,7 @@ from reconciler.model.change import DELETIONS, TROUBLES, WRITES, Action, Change
 from reconciler.model.errors import Problem, describe
 from reconciler.model.marks import OWNER_LABEL
 from reconciler.model.report import ClusterReport, ClusterState
-from reconciler.plan import deletions
+from reconciler.plan.deletions import DeletionGate
 from reconciler.plan.planner import Planner
 from reconciler.plan.step import Step
 
@@ -98,7 +98,7 @@ class _Pass:
         self._each(
             self.executor.write, self._having(UPSERTS), "Writing" if applying else "Checking"
         )
-        standing = ClusterProgress(self.run.catalog, self.desired, dict(self.steps))
+        standing = ClusterProgress(self.run.catalog_for(self.name), self.desired, dict(self.steps))
         self.neighbours.publish(self.name, standing)
         if self._having(DELETIONS):
             self._delete(standing)
@@ -110,16 +110,9 @@ class _Pass:
         return self._report()
 
     def _delete(self, standing: ClusterProgress) -> None:
-        to_all = deletions.to_all_deletions(self._having(Action), self.desired, self.policy)
         names = {step.change.id.name for step in self._having([Action.DELETE])}
         view = self.neighbours.view(self.name, standing, names, self.run)
-
-        def gate(step: Step) -> Step:
-            if step.action not in DELETIONS:
-                return step
-            return self.policy.judge(
-                step, [*to_all, *deletions.to_one_deletion(step, view, self.policy)]
-            )
+        gate = DeletionGate(self._having(Action), self.desired, self.policy, view)
 
         def gate_all(steps: Iterable[Step]) -> None:
             self.steps |= {step.change.id: gate(step) for step in steps}
@@ -128,9 +121,7 @@ class _Pass:
         proved = self._each(
             partial(self.executor.prove, gate=gate), self._having(DELETIONS), "Checking"
         )
-        to_all += (
-            deletions.incomplete(it.change.id) for it in proved if it.action is Action.FAILED
-        )
+        gate.note_failures(proved)
         gate_all(self._having(DELETIONS))
         if not self.run.intent.apply:
             return
@@ -139,9 +130,9 @@ class _Pass:
             if (gated := gate(step)).action not in DELETIONS:
                 self.steps[step.change.id] = gated
                 continue
-            for done in self._each(partial(self.executor.destroy, gate=gate), [step], "Deleting"):
-                if done.action is Action.FAILED:
-                    to_all.append(deletions.incomplete(done.change.id))
+            gate.note_failures(
+                self._each(partial(self.executor.destroy, gate=gate), [step], "Deleting")
+            )
 
     def _having(self, actions: Iterable[Action]) -> list[Step]:
         wanted = set(actions)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from reconciler.model.change import WRITES, Action, Hold
+from reconciler.model.equality import same_content
 from reconciler.model.identity import SecretId
 from reconciler.model.observed import Part
 from reconciler.model.wanted import Wanted
@@ -29,7 +30,7 @@ def is_drift(earlier: Step | None, step: Step) -> bool:
     if not (earlier and earlier.wanted and step.wanted and step.action in WRITES):
         return False
     settled = earlier.action in (*WRITES, Action.UNCHANGED) or earlier.change.hold is Hold.CONTESTED
-    return settled and _same(earlier.wanted, step.wanted)
+    return settled and same_content(earlier.wanted, step.wanted)
 
 
 class ContentionTracker:
@@ -49,7 +50,7 @@ class ContentionTracker:
             step = steps.get(secret)
             fight.repairs = [at for at in fight.repairs if at > now - _WINDOW_SECONDS]
             is_over = not fight.repairs and now > fight.held_until + _WINDOW_SECONDS
-            if is_over or not (step and step.wanted and _same(fight.wanted, step.wanted)):
+            if is_over or not (step and step.wanted and same_content(fight.wanted, step.wanted)):
                 del self._fights[secret]
             elif step.action in WRITES:
                 if len(fight.repairs) > _MOST_UNDONE:
@@ -59,11 +60,6 @@ class ContentionTracker:
                 if now < fight.held_until:
                     found[secret] = fight.writer
         return found
-
-
-def _same(one: Wanted, other: Wanted) -> bool:
-    parts = ("type", "immutable", "data", "labels", "annotations", "owners", "steering", "layers")
-    return one is other or all(getattr(one, part) == getattr(other, part) for part in parts)
 
 
 def _writer(step: Step) -> str:

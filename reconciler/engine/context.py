@@ -1,6 +1,7 @@
 """What all clusters of one pass have in common."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from reconciler.definitions.catalog import Catalog
@@ -33,3 +34,8 @@ class ReconcileContext:
     intent: ReconcileOptions
     pool: Pool
     meter: Meter | None = None
+    # By name, the clusters that are at another commit than `catalog`. All share its settings.
+    catalogs: Mapping[str, Catalog] = field(default_factory=dict)
+
+    def catalog_for(self, cluster: str) -> Catalog:
+        return self.catalogs.get(cluster, self.catalog)

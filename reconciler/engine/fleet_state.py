@@ -91,19 +91,22 @@ class FleetStateReader(ABC):
                 for key, it in planner.plan_all(Plan()).steps.items()
                 if it.action is Action.UNCHANGED
             }
-            return ClusterProgress(run.catalog, planner.desired, steps)
+            return ClusterProgress(run.catalog_for(member.name), planner.desired, steps)
         return None
 
     def _presences(
         self, member: Cluster, names: Collection[str], asker: str, run: ReconcileContext
     ) -> list[tuple[str, Presence]]:
-        wanted = [name for name in names if may_want(run.catalog, member.target, name)]
+        ours, theirs = run.catalog_for(asker), run.catalog_for(member.name)
+        wanted = [name for name in names if may_want(ours, member.target, name)]
         is_open = bool(wanted) and member.state is ClusterState.OK
         standing = self.standing_of(member, asker, run) if is_open else None
         unconfirmed = Presence(member.name, confirmed=False)
-        if not standing or standing.catalog.snapshot is not run.catalog.snapshot:
+        if not standing or standing.catalog.snapshot is not theirs.snapshot:
             return [(name, unconfirmed) for name in wanted]
+        # A cluster at another commit may define the name only once it has reached ours.
+        differs = ours.generation != theirs.generation
         hidden = [
-            (name, unconfirmed) for name in wanted if may_hide(run.catalog, member.target, name)
+            (name, unconfirmed) for name in wanted if differs or may_hide(ours, member.target, name)
         ]
         return [*presences(member.name, standing.desired, standing.steps, wanted), *hidden]

@@ -1,58 +1,41 @@
 """Gathers what the planner needs for one cluster: what git wants, and what the cluster holds."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from reconciler.cluster import namespaces as namespace_requests
 from reconciler.cluster import secrets
 from reconciler.cluster.errors import Refused
-from reconciler.definitions.copies import copy_requests, with_copies
+from reconciler.definitions.catalog import Catalog
+from reconciler.definitions.desired import DesiredState, ReadSources
 from reconciler.engine.cluster_state import ClusterCache, WatchTarget
-from reconciler.engine.context import ReconcileContext
+from reconciler.engine.context import ReconcileContext, ReconcileOptions
 from reconciler.engine.copy_sources import LiveSource
+from reconciler.engine.desired_state import desired_state
+from reconciler.engine.fleet import Cluster
 from reconciler.model.errors import Problem
 from reconciler.model.identity import OwnerId, OwnerReference, SecretAddress, SecretId
 from reconciler.model.observed import Live, Observed, OwnerState
-from reconciler.model.wanted import Blocked, CopySource, Desired, Wanted
+from reconciler.model.wanted import Blocked, Desired, Wanted
 from reconciler.plan.planner import Planner
 from reconciler.plan.policy import Policy
 
-ReadSources = Callable[[Collection[SecretAddress]], Mapping[SecretAddress, CopySource | Blocked]]
-
 
 def observe(session: ClusterCache, run: ReconcileContext, read_sources: ReadSources) -> Planner:
-    """Uses the inventory as it is. Raises a ClusterError if the cluster cannot be seen whole."""
+    """Does not list again. Raises `ClusterError` if part of the cluster cannot be read."""
     session.interests = set()
+    # Secrets first: the planner ignores one whose namespace is missing from the list.
     live, denied = session.inventory.secrets()
-    target = session.member.target
-    by_labels = bool(target.namespaces) and any(
-        layer.contents.selects_namespaces for layer in run.catalog.layers_for(target)
-    )
-    namespaces = session.inventory.namespaces(with_labels=by_labels)
-    if by_labels:
-        session.interests.update(
-            WatchTarget(namespace_requests.PATH, it) for it in target.namespaces
-        )
-    observed = Observed(
-        live,
-        namespaces,
-        unreadable_namespaces=denied,
-        moved_away=frozenset(session.inventory.moved_away),
-    )
-    if run.intent.releasing:
-        desired = Desired({}, frozenset())
-    else:
-        desired = session.composer.compose(run.catalog, target, namespaces)
-        requests = copy_requests(desired, target.name, run.catalog, run.fleet.targets)
-        addresses = {it for it in requests.values() if isinstance(it, SecretAddress)}
-        sources = read_sources(addresses)
-        desired = with_copies(desired, requests, sources)
+    state, namespaces = desired_state(session, run, read_sources)
+    moved_away = frozenset(session.inventory.moved_away)
+    observed = Observed(live, namespaces, unreadable_namespaces=denied, moved_away=moved_away)
+    desired, name = state.desired, session.member.name
+    if not run.intent.releasing:
         observed = _with_unlabelled(session, run, desired, observed)
-        desired, observed = _sparing_sources(target.name, desired, observed, requests, sources)
+        desired, observed = _sparing_sources(name, state, observed)
         observed = replace(observed, owners=look_up_owners(session, run, desired.secrets.items()))
     if denied:
-        desired = _telling_of(denied, desired, target.name, releasing=run.intent.releasing)
-    return Planner(desired, observed, _policy(session, run))
+        desired = _telling_of(denied, desired, name, releasing=run.intent.releasing)
+    return Planner(desired, observed, _policy(session.member, state.catalog, run.intent))
 
 
 def look_up_owners(
@@ -88,13 +71,10 @@ def _telling_of(
 
 
 def _sparing_sources(
-    cluster: str,
-    desired: Desired,
-    observed: Observed,
-    requests: Mapping[SecretId, SecretAddress | Blocked | None],
-    sources: Mapping[SecretAddress, CopySource | Blocked],
+    cluster: str, state: DesiredState, observed: Observed
 ) -> tuple[Desired, Observed]:
     """Hides each Secret that would be a copy of itself, so it is neither adopted nor pruned."""
+    desired, requests, sources = state.desired, state.copies, state.sources
     spared = {secret for secret, request in requests.items() if request is None}
     warnings = []
     for secret, request in requests.items():
@@ -146,12 +126,12 @@ def _with_unlabelled(
     return replace(observed, secrets=all_secrets, unreadable_secrets=unreadable)
 
 
-def _policy(session: ClusterCache, run: ReconcileContext) -> Policy:
-    member, settings, intent = session.member, run.catalog.settings, run.intent
+def _policy(member: Cluster, catalog: Catalog, intent: ReconcileOptions) -> Policy:
+    settings = catalog.settings
     return Policy(
         owner=settings.name,
         target=member.target,
-        revision=run.catalog.snapshot.revision,
+        revision=catalog.snapshot.revision,
         allowed=intent.allowed,
         create_namespaces=settings.create_namespaces,
         releasing=intent.releasing,

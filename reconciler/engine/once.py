@@ -37,7 +37,7 @@ def reconcile_once(run: ReconcileContext, members: Sequence[Cluster]) -> Report:
                 if member.state is ClusterState.OK and not run.intent.releasing:
                     # Its worker reports that. Leaving here could cut another's recreate in two.
                     with suppress(Exception):
-                        run.catalog.layers_for(member.target)
+                        run.catalog_for(member.name).layers_for(member.target)
             for worker in workers:
                 while worker.is_alive():
                     worker.join(0.5)  # A signal that went to another thread is seen only then.

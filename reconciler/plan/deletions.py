@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from reconciler.model.change import Action, Hold
+from reconciler.model.change import DELETIONS, Action, Hold
 from reconciler.model.identity import SecretAddress, SecretId
 from reconciler.model.marks import SUSPEND
 from reconciler.model.observed import Live, Part
@@ -72,6 +72,30 @@ def dependents(steps: Iterable[Step]) -> dict[str, list[Step]]:
         for uid in {owner.uid for owner in owners}:
             found.setdefault(uid, []).append(step)
     return found
+
+
+class DeletionGate:
+    """The last check before a Secret is deleted or recreated. No deletion bypasses it.
+
+    `steps` are the cluster's steps with the outcomes of its writes. Unchanged ones may be left out.
+    """
+
+    def __init__(
+        self, steps: Iterable[Step], desired: Desired, policy: Policy, view: FleetView
+    ) -> None:
+        self._policy, self._view = policy, view
+        self._to_all = to_all_deletions(steps, desired, policy)
+
+    def __call__(self, step: Step) -> Step:
+        """Returns the step as it is, or as `held`."""
+        if step.action not in DELETIONS:
+            return step
+        to_this = to_one_deletion(step, self._view, self._policy)
+        return self._policy.judge(step, [*self._to_all, *to_this])
+
+    def note_failures(self, outcomes: Iterable[Step]) -> None:
+        """One failure holds every deletion that has not happened yet."""
+        self._to_all += (incomplete(it.change.id) for it in outcomes if it.action is Action.FAILED)
 
 
 def to_all_deletions(steps: Iterable[Step], desired: Desired, policy: Policy) -> list[Objection]:

@@ -22,6 +22,6 @@ class Plan:
         self, wanted: Mapping[SecretId, Wanted | Blocked], live: Mapping[SecretId, Live]
     ) -> set[SecretId]:
         """The Secrets whose steps may not stand with these inputs."""
-        # Definitions and live objects are equal only to themselves, so this compares pointers.
+        # This compares pointers: see `model.equality`.
         differences = (self.wanted.items() ^ wanted.items(), self.live.items() ^ live.items())
         return {secret for each in differences for secret, _ in each}.union(self.unsettled)

@@ -7,6 +7,7 @@ from reconciler.model.identity import SecretId
 from reconciler.model.marks import PREFIX, PROTECT, SUSPEND
 from reconciler.model.observed import Live
 from reconciler.model.record import Record
+from reconciler.model.wanted import Desired
 from reconciler.plan.ownership import Rivals, is_set, protections
 from reconciler.plan.policy import Objection, Policy
 
@@ -17,7 +18,21 @@ NEWER_RECORD = Objection(
 )
 
 
-def to_any_write(secret: SecretId, live: Live | None, policy: Policy) -> Iterator[Objection]:
+def to_wrong_cluster(recorded: str | None, policy: Policy) -> Iterator[Objection]:
+    """`recorded` is the other cluster that all our records here name, if there is one."""
+    if recorded:
+        yield wrong_cluster(recorded, policy)
+
+
+def to_any_deletion(desired: Desired) -> Iterator[Objection]:
+    if desired.broken:
+        yield Objection.unreadable(desired.broken)
+
+
+def to_any_write(
+    secret: SecretId, live: Live | None, policy: Policy, recorded: str | None = None
+) -> Iterator[Objection]:
+    yield from to_wrong_cluster(recorded, policy)
     if live and is_set(live, SUSPEND):
         reason = f"it has the annotation {SUSPEND}"
         remedy = "Put any edit that should last into git, then remove the annotation."

@@ -49,6 +49,7 @@ class Planner:
         self.observed = observed
         self.policy = policy
         self._other_cluster = names_only_another_cluster(observed.secrets.values(), policy)
+        self._wrong_cluster = tuple(objections.to_wrong_cluster(self._other_cluster, policy))
 
     def plan_all(self, earlier: Plan) -> Plan:
         """`earlier` is the last plan for this target, or an empty one."""
@@ -98,13 +99,16 @@ class Planner:
         step, held_by = self._present(secret, wanted, live, references)
         for reason, remedy in self._waits(secret, wanted, live, states):
             waiting = step.ending(Action.WAITING, reason, remedy)
-            return self.policy.judge(replace(waiting, counts_as_deletion=False), self._misplaced())
+            return self.policy.judge(
+                replace(waiting, counts_as_deletion=False), self._wrong_cluster
+            )
         if step.action is Action.UNCHANGED:
             if live and is_set(live, SUSPEND):
                 return replace(step, change=replace(step.change, reason="it is suspended"))
             if not held_by:
                 return step
-        return self.policy.judge(step, [*self._to_any_write(secret, live), *held_by])
+        to_write = objections.to_any_write(secret, live, self.policy, self._other_cluster)
+        return self.policy.judge(step, [*to_write, *held_by])
 
     def _present(
         self,
@@ -136,7 +140,8 @@ class Planner:
             foreign = set(step.change.keys.foreign)
             if difference.prunes_unknown(wanted.steering.prune_unknown_keys, self.policy):
                 foreign -= _regenerated_keys(live)
-            held_by += [*self._to_any_deletion(), *refusals, *objections.to_destroying(foreign)]
+            held_by += objections.to_any_deletion(self.desired)
+            held_by += [*refusals, *objections.to_destroying(foreign)]
             step = _recreation(step, step.write or write, live, cause)
             goes_ahead = self.policy.judge(step, refusals).action is Action.RECREATE
             step = replace(step, counts_as_deletion=goes_ahead)
@@ -178,7 +183,7 @@ class Planner:
         desired, policy = self.desired, self.policy
         if unknown := desired.unknown_names.get(live.id.name) or desired.unknown_rest:
             return self._blocked(live.id, live, unknown)
-        held_by = list(self._to_any_write(live.id, live))
+        held_by = list(objections.to_any_write(live.id, live, policy, self._other_cluster))
         if not policy.target.answers_to(record.cluster):
             held_by.append(objections.wrong_cluster(record.cluster, policy))
         if record.metadata_only or (policy.releasing and not policy.target.delete_secrets):
@@ -188,7 +193,7 @@ class Planner:
         if (marks := protections(live)) or not policy.target.delete_secrets:
             reason = f"it is protected by {' and '.join(marks)}" if marks else None
             orphan = Step(Change(live.id, Action.ORPHANED, reason=reason), None, live)
-            return policy.judge(orphan, self._misplaced())
+            return policy.judge(orphan, self._wrong_cluster)
         return self._deletion(live, record, held_by)
 
     def _deletion(self, live: Live, record: Record, held_by: list[Objection]) -> Step:
@@ -202,7 +207,7 @@ class Planner:
         foreign = live.digests.keys() - set(record.keys)
         if difference.prunes_unknown(record.prune_unknown_keys, self.policy):
             foreign = {key for key in foreign if difference.is_kept(key, record.keep_keys)}
-        held_by += self._to_any_deletion()
+        held_by += objections.to_any_deletion(self.desired)
         if not self.policy.releasing:
             held_by += objections.to_lost_layers(record, self.desired.layers)
         held_by += objections.to_rivals(rivals(live, None, self.policy.owner))
@@ -214,18 +219,6 @@ class Planner:
         if blocked.invalid:
             return step.ending(Action.FAILED, blocked.reason, blocked.remedy)
         return self.policy.judge(step, [Objection.unreadable(blocked)])
-
-    def _misplaced(self) -> Iterator[Objection]:
-        if self._other_cluster:
-            yield objections.wrong_cluster(self._other_cluster, self.policy)
-
-    def _to_any_write(self, secret: SecretId, live: Live | None) -> Iterator[Objection]:
-        yield from self._misplaced()
-        yield from objections.to_any_write(secret, live, self.policy)
-
-    def _to_any_deletion(self) -> Iterator[Objection]:
-        if self.desired.broken:
-            yield Objection.unreadable(self.desired.broken)
 
 
 def _cause_to_recreate(

@@ -4,35 +4,35 @@ Each glob and each namespace selector gets one imagined namespace, which stands 
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from string import ascii_lowercase, digits
 from typing import NamedTuple
 
 from reconciler.definitions.catalog import Catalog, Layer
-from reconciler.definitions.compose import Composer
 from reconciler.definitions.contents import Definition
+from reconciler.definitions.desired import desired_for
 from reconciler.definitions.placement import ClusterLayers
-from reconciler.model.identity import SecretId, is_namespace_name
+from reconciler.model.identity import SecretAddress, SecretId, is_namespace_name
 from reconciler.model.target import Namespace, Target
-from reconciler.model.wanted import Desired
+from reconciler.model.wanted import Blocked, Desired
 from reconciler.tasks.assumed_clusters import labels_meeting
 
 
 class OfflineDesired(NamedTuple):
     catalog: Catalog
     site: ClusterLayers
-    desired: Desired
+    desired: Desired  # Its copies are not filled in.
+    copies: Mapping[SecretId, SecretAddress | Blocked | None]
     patterns: dict[SecretId, str]  # What the imagined namespace of a Secret stands for.
 
 
-def offline_desired(views: Sequence[tuple[Catalog, Target]]) -> list[OfflineDesired]:
+def offline_desired(
+    views: Sequence[tuple[Catalog, Target]], targets: Mapping[str, Target]
+) -> list[OfflineDesired]:
     """One cluster under several catalogs, all with the same imagined namespaces."""
-    sites = [
-        ClusterLayers(target, catalog.layers_for(target), None, catalog.settings.default_namespace)
-        for catalog, target in views
-    ]
+    sites = [ClusterLayers.of(catalog, target) for catalog, target in views]
     fanning = {it.name for site in sites for layer in site.layers for it in layer.contents.fan_outs}
     spots = [
         (SecretId(name, definition.name), namespace, pattern)
@@ -50,14 +50,16 @@ def offline_desired(views: Sequence[tuple[Catalog, Target]]) -> list[OfflineDesi
     results = []
     for (catalog, target), site in zip(views, sites, strict=True):
         wider = replace(target, namespaces=target.namespaces and target.namespaces + imagined)
-        desired = Composer().compose(catalog, wider, namespaces)
-        secrets = {
-            secret: wanted
-            for secret, wanted in desired.secrets.items()
-            if secret.name not in fanning or secret in relevant
-        }
+        state = desired_for(
+            catalog,
+            wider,
+            namespaces,
+            {**targets, wider.name: wider},
+            read_sources=None,
+            only=lambda secret: secret.name not in fanning or secret in relevant,
+        )
         placed = replace(site, target=wider, namespaces=namespaces)
-        results.append(OfflineDesired(catalog, placed, replace(desired, secrets=secrets), patterns))
+        results.append(OfflineDesired(catalog, placed, state.desired, state.copies, patterns))
     return results
 
 

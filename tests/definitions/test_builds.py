@@ -32,3 +32,28 @@ def test_a_file_that_appears_is_noticed():
     shelf = library()
     assert not contents(shelf, FILES).faults
     assert contents(shelf, FILES | {"kustomization.yml": "resources: []"}).faults
+
+
+def test_forked_loaders_keep_their_own_commits_cached():
+    for files in FILES, {path: FILES[path] for path in ("a.yaml", "b.yaml")}:
+        newer = files | {"b.yaml": [secret("b", {"k": "2"})]}
+        behind = library()
+        old = contents(behind, files)
+        ahead = behind.fork()
+        new = contents(ahead, newer)
+        assert new.definitions[0] is old.definitions[0]
+        assert new.definitions[1].data["k"].reveal() == b"2"
+        assert contents(behind, files) is old
+        assert contents(ahead, newer) is new
+
+
+def test_an_older_catalog_that_is_read_late_shows_its_own_commit():
+    for files in FILES, {path: FILES[path] for path in ("a.yaml", "b.yaml")}:
+        loader = library()
+        old, new, again = (
+            loader.catalog(snapshot(files | {"b.yaml": [secret("b", {"k": it})]})) for it in "122"
+        )
+        for catalog, value in (new, b"2"), (old, b"1"), (again, b"2"):
+            (layer,) = catalog.layers_for(ONE)
+            assert layer.contents.definitions[1].data["k"].reveal() == value
+        assert old.generation < new.generation < again.generation

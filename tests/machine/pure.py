@@ -8,16 +8,16 @@ from reconciler.cluster.live import copy_source, parse_live
 from reconciler.config.settings import Settings
 from reconciler.definitions.catalog import CatalogLoader
 from reconciler.definitions.compose import Composer
-from reconciler.definitions.copies import copy_requests, with_copies
+from reconciler.definitions.desired import desired_for
 from reconciler.engine.context import ReconcileContext, ReconcileOptions
 from reconciler.engine.fleet import Cluster, Fleet
 from reconciler.engine.fleet_state import ClusterProgress, FleetStateReader
 from reconciler.model.change import DELETIONS, WRITES, Action, Hold
-from reconciler.model.identity import OwnerId, SecretAddress, SecretId
+from reconciler.model.identity import OwnerId, SecretId
 from reconciler.model.observed import Observed, OwnerState
 from reconciler.model.target import Namespace, Target
 from reconciler.model.wanted import Blocked, Wanted
-from reconciler.plan import deletions
+from reconciler.plan.deletions import DeletionGate
 from reconciler.plan.memory import Plan
 from reconciler.plan.planner import Planner
 from reconciler.plan.policy import Policy
@@ -170,10 +170,14 @@ class PureStage(Stage):
         name = policy.target.name
         shelf = self.clusters[name]
         namespaces = None if "namespaces" in shelf.denied else dict(shelf.namespaces)
-        desired = self._composers[name].compose(run.catalog, policy.target, namespaces)
-        requests = copy_requests(desired, name, run.catalog, run.fleet.targets)
-        addresses = [it for it in requests.values() if isinstance(it, SecretAddress)]
-        desired = with_copies(desired, requests, company.copy_sources(name, addresses, run))
+        desired = desired_for(
+            run.catalog,
+            policy.target,
+            namespaces,
+            run.fleet.targets,
+            lambda addresses: company.copy_sources(name, addresses, run),
+            composer=self._composers[name],
+        ).desired
         live = {
             SecretId(*secret): parse_live(found)
             for secret, found in shelf.objects.items()
@@ -204,15 +208,9 @@ def _owner(shelf, namespace):
 def _with_deletions_judged(policy, run, company):
     standing = company.standings[policy.target.name]
     steps = standing.steps.values()
-    to_all = deletions.to_all_deletions(steps, standing.desired, policy)
     names = {it.change.id.name for it in steps if it.action is Action.DELETE}
     view = company.view(policy.target.name, standing, names, run)
-    return [
-        policy.judge(it, [*to_all, *deletions.to_one_deletion(it, view, policy)])
-        if it.action in DELETIONS
-        else it
-        for it in steps
-    ]
+    return list(map(DeletionGate(steps, standing.desired, policy, view), steps))
 
 
 def _outcome(change):

@@ -65,7 +65,7 @@ class LiveFleetState(FleetStateReader):
         ] = {}  # Of the others; each is kept a moment.
         self._surveying: set[str] = set()
         self._askers: dict[str, set[str]] = {}
-        self._patient_until: dict[str, tuple[int, float]] = {}  # With the catalog's id.
+        self._patient_until: dict[str, tuple[int, float]] = {}  # With the catalog's generation.
         self.roll_call = _LiveDuplicateDetector(self._local.__contains__, wake)
 
     def arrive(self, cluster: str) -> None:
@@ -95,10 +95,11 @@ class LiveFleetState(FleetStateReader):
     def standing_of(
         self, member: Cluster, asker: str, run: ReconcileContext
     ) -> ClusterProgress | None:
-        name, catalog = member.name, run.catalog
+        name = member.name
+        ours, theirs = run.catalog_for(asker).generation, run.catalog_for(name).generation
         with self._changed:
-            if self._patient_until.get(asker, (None,))[0] != id(catalog):
-                self._patient_until[asker] = (id(catalog), time.monotonic() + _PATIENCE_SECONDS)
+            if self._patient_until.get(asker, (None,))[0] != ours:
+                self._patient_until[asker] = (ours, time.monotonic() + _PATIENCE_SECONDS)
             if (
                 name not in self._local
                 and name not in self._surveys
@@ -110,7 +111,7 @@ class LiveFleetState(FleetStateReader):
             def current() -> ClusterProgress | None:
                 standing = self._local.get(name) or self._surveys.get(name)
                 # The commit alone will not do: the config and labels can move a Secret too.
-                return standing if standing and standing.catalog is catalog else None
+                return standing if standing and standing.catalog.generation == theirs else None
 
             self._changed.wait_for(
                 lambda: current() or not (name in self._local or name in self._surveying),
@@ -143,6 +144,6 @@ def _gist(standing: ClusterProgress | None) -> object:
     if standing is None:
         return None
     steps = standing.steps.items()
-    return standing.catalog, {
+    return standing.catalog.generation, {
         (key, it.action) for key, it in steps if it.action is not Action.UNCHANGED
     }

@@ -9,7 +9,6 @@ from dataclasses import dataclass, field, replace
 
 from reconciler.definitions.annotations import WANTS_A_KEY
 from reconciler.definitions.catalog import Catalog
-from reconciler.definitions.copies import copy_requests
 from reconciler.definitions.manifest import IN_CLEAR
 from reconciler.definitions.merge import in_force
 from reconciler.engine.copy_sources import source_cluster
@@ -172,9 +171,10 @@ def _unforeseen(
 def _check_clusters(catalog: Catalog, fleet: Sequence[AssumedCluster], found: Findings) -> None:
     guessed: dict[Problem, list[AssumedCluster]] = {}
     reaches: list[tuple[AssumedCluster, set[str]]] = []
+    targets = {it.target.name: it.target for it in fleet if not it.origin}
     for prospect in fleet:
-        (sketch,) = offline_desired([(prospect.view_of(catalog), prospect.target)])
-        sure, unsure = _copy_problems(sketch, fleet)
+        (sketch,) = offline_desired([(prospect.view_of(catalog), prospect.target)], targets)
+        sure, unsure = _copy_problems(sketch)
         found.warnings += unsure
         found.warnings += (it for it in sketch.desired.warnings if it.file or not prospect.origin)
         for problem in (*sketch.desired.problems, *sure):
@@ -196,20 +196,16 @@ def _check_clusters(catalog: Catalog, fleet: Sequence[AssumedCluster], found: Fi
             found.warnings.append(replace(problem, message=message))
 
 
-def _copy_problems(
-    sketch: OfflineDesired, fleet: Sequence[AssumedCluster]
-) -> tuple[list[Problem], list[Problem]]:
+def _copy_problems(sketch: OfflineDesired) -> tuple[list[Problem], list[Problem]]:
     """Those that are sure, and those that depend on a name that is not known."""
     settings, cluster = sketch.catalog.settings, sketch.site.target.name
-    targets = {it.target.name: it.target for it in fleet if not it.origin}
-    targets[cluster] = sketch.site.target
     hosts = Fleet(
         {it.name: Cluster(target_of(settings, it, it.name), None) for it in settings.clusters}
     )
     closed = bool(settings.clusters) and not settings.discovery
     sure: list[Problem] = []
     unsure: list[Problem] = []
-    for secret, request in copy_requests(sketch.desired, cluster, sketch.catalog, targets).items():
+    for secret, request in sketch.copies.items():
         outcome: object = request
         if isinstance(request, SecretAddress) and (
             request.cluster in hosts.members or (closed and request.cluster != cluster)

@@ -5,13 +5,12 @@ are then weakened to what ciphertext and imagined namespaces can really show.
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import fields, replace
-from operator import attrgetter
+from dataclasses import replace
 
 from reconciler.definitions.contents import HASH_UNKNOWN
-from reconciler.definitions.copies import copy_requests
 from reconciler.definitions.merge import in_force
 from reconciler.model.change import DELETIONS, Action, Change, Hold, NameChanges
+from reconciler.model.equality import same_content
 from reconciler.model.errors import Problem
 from reconciler.model.identity import SecretAddress, SecretId
 from reconciler.model.marks import DEFAULT_OWNER
@@ -19,7 +18,8 @@ from reconciler.model.observed import Live, Observed, OwnerState
 from reconciler.model.target import Target
 from reconciler.model.value import Ciphertext, SealedValue
 from reconciler.model.wanted import OPAQUE, Blocked, Desired, Wanted
-from reconciler.plan import deletions, difference
+from reconciler.plan import difference
+from reconciler.plan.deletions import DeletionGate, FleetView
 from reconciler.plan.planner import Planner
 from reconciler.plan.policy import Policy
 from reconciler.plan.step import Step
@@ -28,7 +28,6 @@ from reconciler.tasks.assumed_namespaces import OfflineDesired
 from reconciler.tasks.diff.ciphertexts import Ciphertexts, Lineage, surely_differs
 
 ALL_KEYS = "*"  # Stands for keys whose names are not known.
-_FIELDS = attrgetter(*(field.name for field in fields(Wanted)))
 _LEAVING = (Action.DELETE, Action.ORPHANED)
 _FOREIGN_KEYS_GO = "it now loses live keys that git never had, which only a preview can list"
 
@@ -75,9 +74,12 @@ class PredictedChanges:
                 live[secret] = Live(secret, "", "", OPAQUE, {}, {}, {})
         planner = Planner(self.after, Observed(live, owners=owners), self._policy)
         steps = [step for secret in touched if (step := planner.plan(secret, live.get(secret)))]
-        to_all = deletions.to_all_deletions(steps, self.after, self._policy)
-        judged = [self._policy.judge(it, to_all) if it.action in DELETIONS else it for it in steps]
-        changes = [self._qualified(step) for step in judged if step.action is not Action.UNCHANGED]
+        gate = DeletionGate(steps, self.after, self._policy, FleetView())  # No cluster is read.
+        changes = [
+            self._qualified(step)
+            for step in map(gate, steps)
+            if step.action is not Action.UNCHANGED
+        ]
         return [*changes, *self._of_nameless_files()]
 
     def blind_spots(self) -> Iterator[Problem]:
@@ -249,8 +251,7 @@ def _with_copies(sketch: OfflineDesired, targets: Mapping[str, Target]) -> Desir
     """A copy's values are known only by where they come from."""
     desired, cluster = sketch.desired, sketch.site.target.name
     secrets = dict(desired.secrets)
-    known = {**targets, cluster: sketch.site.target}
-    for secret, request in copy_requests(desired, cluster, sketch.catalog, known).items():
+    for secret, request in sketch.copies.items():
         wanted, source = secrets.pop(secret), request
         if isinstance(source, Blocked) and (secret in sketch.patterns or cluster not in targets):
             # An imagined name proves nothing about `copy_sources`.
@@ -286,8 +287,7 @@ def _lineage(
 
 
 def _same(before: Wanted | Blocked | None, after: Wanted | Blocked | None) -> bool:
-    both = isinstance(before, Wanted) and isinstance(after, Wanted)
-    return both and _FIELDS(before) == _FIELDS(after)
+    return isinstance(before, Wanted) and same_content(before, after)
 
 
 def _has_known_type(wanted: Wanted) -> bool:

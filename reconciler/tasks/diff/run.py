@@ -52,7 +52,7 @@ def diff(old: Catalog, new: Catalog, names: Sequence[str], selector: Selector | 
         views = [(prospect.view_of(new), prospect.target)]
         if before := earlier.get(title) or _renamed(prospect, earlier):
             views.append((before.view_of(old), before.target))
-        head, *base = offline_desired(views)
+        head, *base = offline_desired(views, targets)
         familiar.update(warning for it in base for warning in it.desired.warnings)
         forecasts[title] = PredictedChanges(base[0] if base else None, head, targets, texts)
     changes = {title: {it.id: it for it in each.changes()} for title, each in forecasts.items()}

@@ -92,14 +92,13 @@ def explain(run: ReconcileContext, members: Sequence[Cluster], secret: SecretId)
 def _account(
     run: ReconcileContext, member: Cluster, report: ClusterReport, secret: SecretId
 ) -> ClusterExplanation:
-    catalog, target, settings = run.catalog, member.target, run.catalog.settings
+    catalog, target, settings = run.catalog_for(member.name), member.target, run.catalog.settings
     namespaces, live, seen = None, None, False
     if report.state is ClusterState.OK:
         namespaces, live, seen = _look(run, member, secret)
     # Without the cluster, the most that can be said is what would hold if the namespace existed.
     supposed = {secret.namespace: Namespace(None)} if namespaces is None else namespaces
-    layers = catalog.layers_for(target)
-    site = ClusterLayers(target, layers, supposed, settings.default_namespace, assume_labels=True)
+    site = ClusterLayers.of(catalog, target, supposed, assume_labels=True)
     placing = site.place(secret.name)
     chain = placing.chains.get(secret.namespace, [])
     desired = Composer().compose(catalog, target, supposed)
@@ -123,7 +122,7 @@ def _account(
             or (it.file in files and not it.message.startswith("Secret "))
         ]
 
-    hiding = _hiding([layer.contents for layer in layers], secret.name, surely=False)
+    hiding = _hiding([layer.contents for layer in site.layers], secret.name, surely=False)
     problems = [*concerning(report.problems), *hiding]
     if not seen and isinstance(result, Blocked) and result.invalid and not placing.lost:
         problems += concerning(desired.problems)

@@ -105,15 +105,15 @@ class Importer:
         catalog, target = self._catalog, self._target
         if not target.covers(secret.namespace):
             raise Unreadable(f"it is outside the `namespaces` of {target.name}; add it there")
-        layers, namespaces = catalog.layers_for(target), {secret.namespace: Namespace(None)}
-        site = ClusterLayers(target, layers, namespaces, self._settings.default_namespace, True)
+        namespaces = {secret.namespace: Namespace(None)}
+        site = ClusterLayers.of(catalog, target, namespaces, assume_labels=True)
         placing = site.place(secret.name)
         if chain := placing.chains.get(secret.namespace):
             how = "may already reach it by fan-out" if chain[-1].fanned else "already defines it"
             raise Unreadable(f"{chain[-1].definition.file} {how}; edit that file with sops")
         if placing.lost or may_hide(catalog, target, secret.name):
             raise Unreadable("a file with a problem may define it; run `reconcile check`")
-        if hidden := coverage.nameless_files(layer.contents for layer in layers):
+        if hidden := coverage.nameless_files(layer.contents for layer in site.layers):
             raise Unreadable(
                 f"{min(hidden)} may define it under an encrypted name; provide its key"
             )

@@ -1,0 +1,48 @@
+"""Builds the desired state of one cluster: its layers composed, and its copies filled in."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+from reconciler.definitions.catalog import Catalog
+from reconciler.definitions.compose import Composer
+from reconciler.definitions.copies import copy_requests, with_copies
+from reconciler.definitions.placement import Namespaces
+from reconciler.model.identity import SecretAddress, SecretId
+from reconciler.model.target import Target
+from reconciler.model.wanted import Blocked, CopySource, Desired
+
+Sources = Mapping[SecretAddress, CopySource | Blocked]
+ReadSources = Callable[[Collection[SecretAddress]], Sources]
+
+
+class DesiredState(NamedTuple):
+    catalog: Catalog  # The commit that it was built from.
+    desired: Desired
+    copies: Mapping[SecretId, SecretAddress | Blocked | None]  # As `copy_requests` returns them.
+    sources: Sources
+
+
+def desired_for(
+    catalog: Catalog,
+    target: Target,
+    namespaces: Namespaces | None,
+    targets: Mapping[str, Target],
+    read_sources: ReadSources | None,
+    *,
+    composer: Composer | None = None,
+    only: Callable[[SecretId], bool] | None = None,
+) -> DesiredState:
+    """Returns what `catalog` defines for `target`, which is one cluster of the fleet `targets`.
+
+    Without `read_sources`, a copy has only the keys that git defines. Pass the same `composer`
+    on every call for a cluster, and only the names that changed are composed again.
+    """
+    desired = (composer or Composer()).compose(catalog, target, namespaces)
+    if only:
+        desired = replace(desired, secrets={k: v for k, v in desired.secrets.items() if only(k)})
+    copies = copy_requests(desired, target.name, catalog, targets)
+    if read_sources is None:
+        return DesiredState(catalog, desired, copies, {})
+    sources = read_sources({it for it in copies.values() if isinstance(it, SecretAddress)})
+    return DesiredState(catalog, with_copies(desired, copies, sources), copies, sources)

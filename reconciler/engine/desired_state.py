@@ -1,0 +1,30 @@
+"""From a cluster to the commit that it should have, and the Secrets that this commit defines."""
+
+from reconciler.cluster import namespaces as namespace_requests
+from reconciler.definitions.desired import DesiredState, ReadSources, desired_for
+from reconciler.definitions.placement import Namespaces
+from reconciler.engine.cluster_state import ClusterCache, WatchTarget
+from reconciler.engine.context import ReconcileContext
+from reconciler.model.wanted import Desired
+
+
+def desired_state(
+    session: ClusterCache, run: ReconcileContext, read_sources: ReadSources
+) -> tuple[DesiredState, Namespaces | None]:
+    """Also returns the namespaces that fan-outs were matched with, which the planner must share."""
+    target = session.member.target
+    catalog = run.catalog_for(target.name)
+    by_labels = bool(target.namespaces) and any(
+        layer.contents.selects_namespaces for layer in catalog.layers_for(target)
+    )
+    namespaces = session.inventory.namespaces(with_labels=by_labels)
+    if by_labels:
+        session.interests.update(
+            WatchTarget(namespace_requests.PATH, it) for it in target.namespaces
+        )
+    if run.intent.releasing:
+        return DesiredState(catalog, Desired({}, frozenset()), {}, {}), namespaces
+    state = desired_for(
+        catalog, target, namespaces, run.fleet.targets, read_sources, composer=session.composer
+    )
+    return state, namespaces

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from reconciler.formats import json, yaml
-from reconciler.formats.text import decode
+from reconciler.formats.text import decode, encoding_of
 from reconciler.sops import flat
 from reconciler.sops.metadata import Metadata, Recipients, is_metadata, read_metadata
 from reconciler.sops.tree import Walk
@@ -22,14 +22,12 @@ _STORES: dict[str, Store] = {
     "ini": "ini",
 }
 # Files of these stores may hold anything, so they are parsed only if they look like sops's own.
-_SIGNS = {
-    "dotenv": re.compile(rb"^sops_(?:mac=|lastmodified=|\w+__list_0__map_)", re.M),
+_SOPS_MARKERS = {
+    "dotenv": re.compile(r"(?am)^sops_(?:mac=|lastmodified=|\w+__list_0__map_)"),
     "ini": re.compile(
-        rb"\A(?=.*^\[sops\])(?=.*^(?:mac *= *ENC\[|lastmodified *=|\w+__list_0__map_))", re.M | re.S
+        r"(?ams)\A(?=.*^\[sops\])(?=.*^(?:mac *= *ENC\[|lastmodified *=|\w+__list_0__map_))"
     ),
-    "binary": re.compile(
-        rb'\A(?:\xef\xbb\xbf)?\s*+\{(?=.*"sops"\s*+:)(?=.*"ENC\[AES256_GCM,)', re.S
-    ),
+    "binary": re.compile(r'(?as)\A\s*+\{(?=.*"sops"\s*+:)(?=.*"ENC\[AES256_GCM,)'),
 }
 
 
@@ -96,7 +94,8 @@ def parse(path: str, raw: bytes, store: Store | None = None) -> SopsFile:
 
 
 def _read(path: str, raw: bytes, store: Store) -> SopsFile:
-    if store in _SIGNS and not _SIGNS[store].search(_narrowed(raw)):
+    marker = _SOPS_MARKERS.get(store)
+    if marker and not marker.search(raw.decode(encoding_of(raw), "replace")):
         return SopsFile(path, store, raw, (), ())
     text = decode(raw)
     if store in {"dotenv", "ini"}:
@@ -107,12 +106,6 @@ def _read(path: str, raw: bytes, store: Store) -> SopsFile:
         return SopsFile(path, store, raw, (), ())
     trees = yaml.compose(text) if store == "yaml" else [json.load(text)]
     return SopsFile(path, store, raw, *_take_metadata(trees))
-
-
-def _narrowed(raw: bytes) -> bytes:
-    """UTF-16 as UTF-8, so that the same signs are found in it."""
-    wide = raw.startswith((b"\xff\xfe", b"\xfe\xff"))
-    return raw.decode("utf-16", "replace").encode() if wide else raw
 
 
 def _take_metadata(trees: list[Any]) -> tuple[list[object], list[Part]]:

@@ -76,6 +76,7 @@ def test_a_file_as_people_save_it_reads_as_a_clean_one(encoding, newline):
         (b"a: !canary!x 1", "line 1: not valid YAML"),
         (b"a: !%ED%A0%80 canary", "not valid YAML"),
         (b"a: 1\nb: canary\x00", "line 2: .*control character"),
+        (b"\x00a: canary", "line 1: .*control character"),
         (b"a: 1\nb: canary\xe9", "line 2: not UTF-8"),
         (b"canary: 1\n'canary': 2", "line 2: a key appears twice"),
         (b"a: *canary", "line 1: an alias has no anchor"),

@@ -16,7 +16,7 @@ from reconciler.daemon.notify.client import HttpFailure, read_line, send
 from reconciler.model.change import WRITES
 from reconciler.model.errors import ConfigError, Problem, ReconcilerError
 from reconciler.model.report import ClusterReport, ClusterState, Report
-from reconciler.report.document import from_document
+from reconciler.report.reader import from_document
 from reconciler.report.wording import short, some
 
 _POLL_SECONDS = 0.25

@@ -5,13 +5,8 @@ from datetime import timedelta, timezone
 import pytest
 
 from reconciler.model.errors import ReconcilerError
-from reconciler.report.document import (
-    cluster_from_document,
-    cluster_to_document,
-    from_document,
-    to_document,
-    to_json,
-)
+from reconciler.report.document import cluster_to_document, to_document, to_json
+from reconciler.report.reader import cluster_from_document, from_document
 from tests.report.samples import (
     AWKWARD,
     COMMIT,

@@ -4,10 +4,11 @@ from reconciler.model.change import Action, NameChanges
 from reconciler.model.marks import OWNER_LABEL
 from reconciler.model.report import Report
 from reconciler.report import wording
-from reconciler.report.document import from_document, to_document
+from reconciler.report.document import to_document
 from reconciler.report.outline import Fact, outline_to_markdown, write_outline
 from reconciler.report.page import FleetState, render_page
 from reconciler.report.page.state import RecentChange
+from reconciler.report.reader import from_document
 from reconciler.report.text import write_text
 from tests.report.samples import AWKWARD, NOON, change, cluster, report
 

@@ -17,7 +17,8 @@ from reconciler.model import limits
 from reconciler.model.change import TROUBLES
 from reconciler.model.errors import Problem, ReconcilerError
 from reconciler.model.report import ClusterReport, ClusterState
-from reconciler.report.document import cluster_from_document, cluster_to_document
+from reconciler.report.document import cluster_to_document
+from reconciler.report.reader import cluster_from_document
 
 _GATHER_SECONDS = 0.5
 _ROOM = limits.ANNOTATION_BYTES - 4096

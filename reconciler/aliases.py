@@ -1,18 +1,23 @@
-"""Keeps the import paths of earlier releases working after their modules or classes moved.
+"""Keeps the Python names of earlier releases working after they were moved or renamed.
 
-Nothing here runs until an old path is imported, so the command does not start more slowly.
+An import hook adds the old names when a module is loaded, so no other file mentions them.
 """
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import wraps
 from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder
-from types import ModuleType
+from types import FunctionType, ModuleType
+from typing import Any
 
 # By old module: each old name, and where it is now.
 ALIASES = {
     "reconciler.definitions.catalog": {"Library": "reconciler.definitions.catalog:CatalogLoader"},
-    "reconciler.engine.fleet": {"Member": "reconciler.engine.fleet:Cluster"},
+    "reconciler.engine.fleet": {
+        "Member": "reconciler.engine.fleet:Cluster",
+        "listed_members": "reconciler.engine.fleet:listed_clusters",
+    },
     "reconciler.engine.neighbours": {
         "Neighbours": "reconciler.engine.fleet_state:FleetStateReader",
         "Standing": "reconciler.engine.fleet_state:ClusterProgress",
@@ -32,6 +37,72 @@ ALIASES = {
     "reconciler.engine.sources": {"SourceReader": "reconciler.engine.copy_sources:SourceReader"},
 }
 
+# By module: each class or function whose old keywords still work, and its renamed attributes.
+RENAMED: dict[str, dict[str, dict[str, str]]] = {
+    "reconciler.engine.cluster_pass": {"reconcile_cluster": {}},
+    "reconciler.engine.cluster_state": {
+        "ClusterCache": {
+            "member": "cluster",
+            "contests": "contention",
+            "interests": "watch_targets",
+        }
+    },
+    "reconciler.engine.context": {"ReconcileContext": {"intent": "options"}},
+    "reconciler.engine.copy_sources": {"SourceReader": {}},
+    "reconciler.engine.duplicate_clusters": {"DuplicateDetector": {"twin_of": "duplicate_of"}},
+    "reconciler.engine.fleet": {"Fleet": {"members": "clusters"}},
+    "reconciler.engine.fleet_state": {
+        "FleetStateReader": {
+            "roll_call": "duplicates",
+            "standing_of": "progress_of",
+            "survey": "read_progress",
+        }
+    },
+}
+_KEYWORDS = {
+    "intent": "options",
+    "member": "cluster",
+    "members": "clusters",
+    "neighbours": "fleet_state",
+    "run": "context",
+    "session": "cache",
+    "standing": "progress",
+}
+
+
+def _with_old_keywords(function: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(function)
+    def call(*args: Any, **keywords: Any) -> Any:
+        # `dataclasses.replace` passes the new keyword too, with the value that is being replaced.
+        keywords |= {new: keywords.pop(old) for old, new in _KEYWORDS.items() if old in keywords}
+        return function(*args, **keywords)
+
+    return call
+
+
+def _forward_to(name: str) -> property:
+    return property(lambda self: getattr(self, name), lambda self, it: setattr(self, name, it))
+
+
+def _add_old_attributes(cls: Any, renamed: dict[str, str]) -> None:
+    for name, it in list(vars(cls).items()):
+        if isinstance(it, FunctionType) and (name == "__init__" or not name.startswith("_")):
+            setattr(cls, name, _with_old_keywords(it))
+    methods = {old: new for old, new in renamed.items() if callable(getattr(cls, new, None))}
+    for old, new in renamed.items():
+        setattr(cls, old, getattr(cls, new) if old in methods else _forward_to(new))
+
+    def adopt_overrides(subclass: type, /, **keywords: Any) -> None:
+        """Whichever name a subclass overrides, both names call that override."""
+        super(cls, subclass).__init_subclass__(**keywords)
+        for names in methods.items():
+            override = next(vars(it)[n] for it in subclass.__mro__ for n in names if n in vars(it))
+            for name in names:
+                setattr(subclass, name, override)
+
+    if methods:
+        cls.__init_subclass__ = classmethod(adopt_overrides)
+
 
 class _AliasImporter:
     """Loads the module of that path if there still is one, and adds the old names to it."""
@@ -39,7 +110,7 @@ class _AliasImporter:
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name not in ALIASES:
+        if name not in ALIASES and name not in RENAMED:
             return None
         real = PathFinder.find_spec(name, path)
         spec = ModuleSpec(name, self, origin=real and real.origin, loader_state=real)  # type: ignore[arg-type]
@@ -52,7 +123,12 @@ class _AliasImporter:
     def exec_module(self, module: ModuleType) -> None:
         if real := module.__spec__ and module.__spec__.loader_state:
             real.loader.exec_module(module)
-        for old, new in ALIASES[module.__name__].items():
+        for name, renamed in RENAMED.get(module.__name__, {}).items():
+            if isinstance(it := getattr(module, name), type):
+                _add_old_attributes(it, renamed)
+            else:
+                setattr(module, name, _with_old_keywords(it))
+        for old, new in ALIASES.get(module.__name__, {}).items():
             home, _, name = new.partition(":")
             setattr(module, old, getattr(import_module(home), name))
 

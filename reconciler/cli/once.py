@@ -57,7 +57,7 @@ def run_release(options: Options, *, delete: bool) -> int:
         raise ConfigError("--delete: the owner `default` cannot delete Secrets; leave out --delete")
     fleet = find_fleet(config.settings)
     name = options.cluster[0]
-    chosen = [fleet.members[name]] if name in fleet.members else fleet.choose([name], None)
+    chosen = [fleet.clusters[name]] if name in fleet.clusters else fleet.choose([name], None)
     members = [_for_release(member, config, delete=delete) for member in chosen]
     intent = replace(intent_of(options, "release", *["--delete"] * delete), releasing=True)
     # Git matters only to a deletion, which it can show to be a move that has not arrived.

@@ -29,7 +29,7 @@ class Loop:
         self._step, self._cleanup = step, cleanup
         self._woken = threading.Event()
         self._busy_since: float | None = None
-        self._thread = threading.Thread(target=self._run, name=name, daemon=True)
+        self._thread = threading.Thread(target=self._main, name=name, daemon=True)
 
     def start(self) -> None:
         self._thread.start()
@@ -52,7 +52,7 @@ class Loop:
         since = self._busy_since
         return since is not None and time.monotonic() - since > longest_step
 
-    def _run(self) -> None:
+    def _main(self) -> None:
         while not self.stopping.is_set():
             self._woken.clear()
             self._busy_since = time.monotonic()

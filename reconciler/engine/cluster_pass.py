@@ -26,22 +26,24 @@ from reconciler.plan.step import Step
 
 
 def reconcile_cluster(
-    session: ClusterCache, run: ReconcileContext, neighbours: FleetStateReader
+    cache: ClusterCache, context: ReconcileContext, fleet_state: FleetStateReader
 ) -> ClusterReport:
     """The session's inventory must be listed. Whatever goes wrong ends up in the report."""
-    member = session.member
+    cluster = cache.cluster
     try:
-        planner = observe(session, run, lambda it: neighbours.copy_sources(member.name, it, run))
-        timeout = run.catalog.settings.request_timeout
-        if twin := neighbours.roll_call.twin_of(member, run.fleet, timeout):
-            return _twin_report(member, twin)
-        return _Pass(session, run, neighbours, planner).carry_out()
+        planner = observe(
+            cache, context, lambda it: fleet_state.copy_sources(cluster.name, it, context)
+        )
+        timeout = context.catalog.settings.request_timeout
+        if duplicate := fleet_state.duplicates.duplicate_of(cluster, context.fleet, timeout):
+            return _duplicate_report(cluster, duplicate)
+        return _Pass(cache, context, fleet_state, planner).carry_out()
     except Exception as error:  # One cluster's failure is no other's.
-        return unreachable_report(member, error, session)
+        return unreachable_report(cluster, error, cache)
 
 
 def unreachable_report(
-    member: Cluster, error: Exception, session: ClusterCache | None
+    cluster: Cluster, error: Exception, cache: ClusterCache | None
 ) -> ClusterReport:
     reason = explain(error) if isinstance(error, ClusterError) else describe(error)
     if isinstance(error, Refused) and error.code == 401:
@@ -49,43 +51,43 @@ def unreachable_report(
     elif isinstance(error, Refused) and error.code == 403:
         reason += "; grant that, or set `namespaces` for this cluster if it has only Roles"
     return ClusterReport(
-        member.name,
+        cluster.name,
         ClusterState.UNREACHABLE,
-        revision=session.revision if session else None,
-        last_success=session.last_success if session else None,
+        revision=cache.revision if cache else None,
+        last_success=cache.last_success if cache else None,
         reason=reason,
     )
 
 
-def _twin_report(member: Cluster, twin: str) -> ClusterReport:
-    first, second = sorted([member.name, twin])
+def _duplicate_report(cluster: Cluster, duplicate: str) -> ClusterReport:
+    first, second = sorted([cluster.name, duplicate])
     reason = (
         f"{first} and {second} are one cluster, so neither is written; "
         "correct a kube context, or give them separate `namespaces`"
     )
     problems = (Problem(None, reason),)
-    return ClusterReport(member.name, ClusterState.PAUSED, reason=reason, problems=problems)
+    return ClusterReport(cluster.name, ClusterState.PAUSED, reason=reason, problems=problems)
 
 
 class _Pass:
     def __init__(
         self,
-        session: ClusterCache,
-        run: ReconcileContext,
-        neighbours: FleetStateReader,
+        cache: ClusterCache,
+        context: ReconcileContext,
+        fleet_state: FleetStateReader,
         planner: Planner,
     ) -> None:
-        self.session, self.run, self.neighbours = session, run, neighbours
-        self.name = session.member.name
-        self.plan = planner.plan_all(session.plan)
-        if contested := session.contests.contested(self.plan.steps):
+        self.cache, self.context, self.fleet_state = cache, context, fleet_state
+        self.name = cache.cluster.name
+        self.plan = planner.plan_all(cache.plan)
+        if contested := cache.contention.contested(self.plan.steps):
             planner = Planner(
                 planner.desired, planner.observed, replace(planner.policy, contested=contested)
             )
             self.plan = planner.plan_all(self.plan)
         self.steps = dict(self.plan.steps)
         self.desired, self.policy = planner.desired, planner.policy
-        self.executor = Executor(session, run, planner)
+        self.executor = Executor(cache, context, planner)
         # Most Secrets need nothing, and from here on cost nothing.
         self.busy = [
             key
@@ -94,24 +96,26 @@ class _Pass:
         ]
 
     def carry_out(self) -> ClusterReport:
-        applying = self.run.intent.apply
+        applying = self.context.options.apply
         self._each(
             self.executor.write, self._having(UPSERTS), "Writing" if applying else "Checking"
         )
-        standing = ClusterProgress(self.run.catalog_for(self.name), self.desired, dict(self.steps))
-        self.neighbours.publish(self.name, standing)
+        progress = ClusterProgress(
+            self.context.catalog_for(self.name), self.desired, dict(self.steps)
+        )
+        self.fleet_state.publish(self.name, progress)
         if self._having(DELETIONS):
-            self._delete(standing)
-        if self.run.catalog.settings.restart_workloads:
+            self._delete(progress)
+        if self.context.catalog.settings.restart_workloads:
             due = list(filter(restart.is_due, self.steps.values()))
-            for step in restart.restart(self.session, due, dry_run=not applying):
+            for step in restart.restart(self.cache, due, dry_run=not applying):
                 self.steps[step.change.id] = step
         self._remember()
         return self._report()
 
-    def _delete(self, standing: ClusterProgress) -> None:
+    def _delete(self, progress: ClusterProgress) -> None:
         names = {step.change.id.name for step in self._having([Action.DELETE])}
-        view = self.neighbours.view(self.name, standing, names, self.run)
+        view = self.fleet_state.view(self.name, progress, names, self.context)
         gate = DeletionGate(self._having(Action), self.desired, self.policy, view)
 
         def gate_all(steps: Iterable[Step]) -> None:
@@ -123,7 +127,7 @@ class _Pass:
         )
         gate.note_failures(proved)
         gate_all(self._having(DELETIONS))
-        if not self.run.intent.apply:
+        if not self.context.options.apply:
             return
         # A recreate is a write too, so a delete must wait for it.
         for step in [*self._having([Action.RECREATE]), *self._having([Action.DELETE])]:
@@ -143,7 +147,7 @@ class _Pass:
     def _each(
         self, act: Callable[[Step], Step | None], steps: Sequence[Step], stage: str
     ) -> list[Step]:
-        meter = self.run.meter
+        meter = self.context.meter
         if meter and steps:
             meter.add(stage, len(steps))
 
@@ -153,7 +157,7 @@ class _Pass:
                 meter.advance(stage)
             return outcome
 
-        outcomes = self.run.pool.map(counted, steps)
+        outcomes = self.context.pool.map(counted, steps)
         for step, outcome in zip(steps, outcomes, strict=True):
             if outcome:
                 self.steps[step.change.id] = outcome
@@ -162,38 +166,38 @@ class _Pass:
         return list(filter(None, outcomes))
 
     def _remember(self) -> None:
-        session = self.session
-        for step in self._having(WRITES) if self.run.intent.apply else ():
-            if is_drift(session.steps.get(step.change.id), step):
-                session.contests.repaired(step)
+        cache = self.cache
+        for step in self._having(WRITES) if self.context.options.apply else ():
+            if is_drift(cache.steps.get(step.change.id), step):
+                cache.contention.repaired(step)
                 self.steps[step.change.id] = replace(
                     step, change=replace(step.change, reverted=True)
                 )
-        scoped = bool(session.member.target.namespaces)
-        for step in self._having(TROUBLES if self.run.intent.apply else Action):
+        scoped = bool(cache.cluster.target.namespaces)
+        for step in self._having(TROUBLES if self.context.options.apply else Action):
             # Our own watch sees only the Secrets with our label.
             if step.wanted and not (
                 step.live and step.live.labels.get(OWNER_LABEL) == self.policy.owner
             ):
                 namespace, name = step.change.id
                 if step.live or step.wanted.steering.metadata_only:
-                    session.interests.add(
+                    cache.watch_targets.add(
                         WatchTarget(collection_path(namespace if scoped else None), name)
                     )
-        session.plan, session.steps = self.plan, self.steps
+        cache.plan, cache.steps = self.plan, self.steps
 
     def _report(self) -> ClusterReport:
-        session, outage = self.session, self.executor.outage
+        cache, outage = self.cache, self.executor.outage
         changes = tuple([step.change for step in self.steps.values()])
         if not outage:
-            session.revision = self.policy.revision
+            cache.revision = self.policy.revision
         if not (outage or self.desired.problems or any(it.action in TROUBLES for it in changes)):
-            session.last_success = datetime.now(UTC)
+            cache.last_success = datetime.now(UTC)
         return ClusterReport(
             self.name,
             ClusterState.UNREACHABLE if outage else ClusterState.OK,
-            revision=session.revision,
-            last_success=session.last_success,
+            revision=cache.revision,
+            last_success=cache.last_success,
             secrets=changes,
             reason=str(outage) if outage else None,
             problems=self.desired.problems,
@@ -203,7 +207,7 @@ class _Pass:
 
     def _expiry_warnings(self, changes: Iterable[Change]) -> Iterator[Problem]:
         now = time.time()
-        soon = now + self.run.catalog.settings.expiry_warning
+        soon = now + self.context.catalog.settings.expiry_warning
         ending = {
             (it.id.name, it.expires)
             for it in changes

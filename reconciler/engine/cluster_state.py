@@ -25,20 +25,20 @@ class WatchTarget(NamedTuple):
 
 class ClusterCache:
     def __init__(
-        self, member: Cluster, settings: Settings, may_write: Callable[[], bool], agent: str = ""
+        self, cluster: Cluster, settings: Settings, may_write: Callable[[], bool], agent: str = ""
     ) -> None:
         """Raises `Unreachable` for a member without credentials."""
-        self.member = member
-        self.api = member.connect(settings.request_timeout, may_write, agent)
-        self.inventory = Inventory(self.api, settings.name, member.target.namespaces)
+        self.cluster = cluster
+        self.api = cluster.connect(settings.request_timeout, may_write, agent)
+        self.inventory = Inventory(self.api, settings.name, cluster.target.namespaces)
         self.owners = Owners(self.api)
         self.composer = Composer()
-        self.contests = ContentionTracker()
+        self.contention = ContentionTracker()
         self.before_deletion: Callable[[], None] = lambda: None
         self.uid = ""  # Of kube-system; empty if we may not read it.
         self.plan = Plan()
         self.steps: dict[SecretId, Step] = {}  # As they turned out.
-        self.interests: set[WatchTarget] = set()
+        self.watch_targets: set[WatchTarget] = set()
         self.revision: str | None = None
         self.last_success: datetime | None = None
 

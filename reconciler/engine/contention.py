@@ -17,7 +17,7 @@ _LONGEST_BACKOFF = 900.0
 
 
 @dataclass(slots=True)
-class _Fight:
+class _Conflict:
     wanted: Wanted
     repairs: list[float] = field(default_factory=list)
     writer: str = ""
@@ -35,30 +35,30 @@ def is_drift(earlier: Step | None, step: Step) -> bool:
 
 class ContentionTracker:
     def __init__(self) -> None:
-        self._fights: dict[SecretId, _Fight] = {}
+        self._conflicts: dict[SecretId, _Conflict] = {}
 
     def repaired(self, step: Step) -> None:
         if step.wanted:
-            self._fights.setdefault(step.change.id, _Fight(step.wanted)).repairs.append(
+            self._conflicts.setdefault(step.change.id, _Conflict(step.wanted)).repairs.append(
                 time.monotonic()
             )
 
     def contested(self, steps: Mapping[SecretId, Step]) -> dict[SecretId, str]:
         """Of the Secrets that these steps would write, those to leave alone, with the writer."""
         now, found = time.monotonic(), {}
-        for secret, fight in list(self._fights.items()):
+        for secret, conflict in list(self._conflicts.items()):
             step = steps.get(secret)
-            fight.repairs = [at for at in fight.repairs if at > now - _WINDOW_SECONDS]
-            is_over = not fight.repairs and now > fight.held_until + _WINDOW_SECONDS
-            if is_over or not (step and step.wanted and same_content(fight.wanted, step.wanted)):
-                del self._fights[secret]
+            conflict.repairs = [at for at in conflict.repairs if at > now - _WINDOW_SECONDS]
+            is_over = not conflict.repairs and now > conflict.held_until + _WINDOW_SECONDS
+            if is_over or not (step and step.wanted and same_content(conflict.wanted, step.wanted)):
+                del self._conflicts[secret]
             elif step.action in WRITES:
-                if len(fight.repairs) > _MOST_UNDONE:
-                    fight.repairs, fight.writer = [], _writer(step)
-                    fight.held_until = now + fight.backoff
-                    fight.backoff = min(_LONGEST_BACKOFF, 2 * fight.backoff)
-                if now < fight.held_until:
-                    found[secret] = fight.writer
+                if len(conflict.repairs) > _MOST_UNDONE:
+                    conflict.repairs, conflict.writer = [], _writer(step)
+                    conflict.held_until = now + conflict.backoff
+                    conflict.backoff = min(_LONGEST_BACKOFF, 2 * conflict.backoff)
+                if now < conflict.held_until:
+                    found[secret] = conflict.writer
         return found
 
 

@@ -31,7 +31,7 @@ class ReconcileOptions:
 class ReconcileContext:
     catalog: Catalog
     fleet: Fleet
-    intent: ReconcileOptions
+    options: ReconcileOptions
     pool: Pool
     meter: Meter | None = None
     # By name, the clusters that are at another commit than `catalog`. All share its settings.

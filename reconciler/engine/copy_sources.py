@@ -27,14 +27,14 @@ class LiveSource(CopySource):
 
 
 def source_cluster(address: SecretAddress, fleet: Fleet) -> Cluster | Blocked:
-    member = fleet.members.get(address.cluster)
-    if member is None:
+    cluster = fleet.clusters.get(address.cluster)
+    if cluster is None:
         reason = f"its source {address} is in a cluster that is neither listed nor discovered"
         return Blocked(reason, "Add that cluster to the config; `target: false` will do.")
-    if not member.target.covers(address.namespace):
+    if not cluster.target.covers(address.namespace):
         reason = f"its source {address} is outside that cluster's `namespaces`"
         return Blocked(reason, "Add the namespace there.")
-    return member
+    return cluster
 
 
 def missing_source(address: SecretAddress) -> Blocked:
@@ -46,44 +46,57 @@ def unreadable_source(address: SecretAddress, error: ClusterError) -> Blocked:
     return Blocked(reason, "Restore access to it. The copy stays as it is until then.")
 
 
+class SourceFetcher:
+    """Fetches sources from one cluster. Once it is unreachable, the rest fail without a request."""
+
+    def __init__(self, api: Api) -> None:
+        self.api = api
+        self._outage: Unreachable | None = None
+
+    def fetch(self, address: SecretAddress) -> CopySource | Blocked:
+        if self._outage:
+            return unreadable_source(address, self._outage)
+        try:
+            found = secrets.fetch(self.api, address.id)
+        except ClusterError as error:
+            if isinstance(error, Unreachable):
+                self._outage = error
+            return unreadable_source(address, error)
+        return LiveSource.parse(found) if found else missing_source(address)
+
+
 class SourceReader:
     """Reads each source once, so that all copies of one pass get the same version."""
 
     def __init__(self) -> None:
-        self._apis: dict[str, Api] = {}
-        self._outages: dict[str, Unreachable] = {}
+        self._fetchers: dict[str, SourceFetcher] = {}
         self._read: dict[SecretAddress, CopySource | Blocked] = {}
         self._locks: dict[object, threading.Lock] = {}
 
     def close(self) -> None:
-        for api in self._apis.values():
-            api.close()
+        for fetcher in self._fetchers.values():
+            fetcher.api.close()
 
     def read(
-        self, addresses: Collection[SecretAddress], run: ReconcileContext
+        self, addresses: Collection[SecretAddress], context: ReconcileContext
     ) -> Mapping[SecretAddress, CopySource | Blocked]:
         def read_once(address: SecretAddress) -> tuple[SecretAddress, CopySource | Blocked]:
             with self._locks.setdefault(address, threading.Lock()):
                 if address not in self._read:
-                    self._read[address] = self._fetch(address, run)
+                    self._read[address] = self._fetch(address, context)
             return address, self._read[address]
 
-        return dict(run.pool.map(read_once, list(addresses)))
+        return dict(context.pool.map(read_once, list(addresses)))
 
-    def _fetch(self, address: SecretAddress, run: ReconcileContext) -> CopySource | Blocked:
-        member = source_cluster(address, run.fleet)
-        if isinstance(member, Blocked):
-            return member
-        if outage := self._outages.get(member.name):
-            return unreadable_source(address, outage)
-        try:
-            with self._locks.setdefault(member.name, threading.Lock()):
-                if member.name not in self._apis:
-                    timeout = run.catalog.settings.request_timeout
-                    self._apis[member.name] = member.connect(timeout, may_write=lambda: False)
-            found = secrets.fetch(self._apis[member.name], address.id)
-        except ClusterError as error:
-            if isinstance(error, Unreachable):
-                self._outages[member.name] = error
-            return unreadable_source(address, error)
-        return LiveSource.parse(found) if found else missing_source(address)
+    def _fetch(self, address: SecretAddress, context: ReconcileContext) -> CopySource | Blocked:
+        cluster = source_cluster(address, context.fleet)
+        if isinstance(cluster, Blocked):
+            return cluster
+        with self._locks.setdefault(cluster.name, threading.Lock()):
+            if cluster.name not in self._fetchers:
+                try:
+                    api = cluster.connect(context.catalog.settings.request_timeout, lambda: False)
+                except ClusterError as error:
+                    return unreadable_source(address, error)
+                self._fetchers[cluster.name] = SourceFetcher(api)
+        return self._fetchers[cluster.name].fetch(address)

@@ -9,22 +9,22 @@ from reconciler.model.wanted import Desired
 
 
 def desired_state(
-    session: ClusterCache, run: ReconcileContext, read_sources: ReadSources
+    cache: ClusterCache, context: ReconcileContext, read_sources: ReadSources
 ) -> tuple[DesiredState, Namespaces | None]:
     """Also returns the namespaces that fan-outs were matched with, which the planner must share."""
-    target = session.member.target
-    catalog = run.catalog_for(target.name)
+    target = cache.cluster.target
+    catalog = context.catalog_for(target.name)
     by_labels = bool(target.namespaces) and any(
         layer.contents.selects_namespaces for layer in catalog.layers_for(target)
     )
-    namespaces = session.inventory.namespaces(with_labels=by_labels)
+    namespaces = cache.inventory.namespaces(with_labels=by_labels)
     if by_labels:
-        session.interests.update(
+        cache.watch_targets.update(
             WatchTarget(namespace_requests.PATH, it) for it in target.namespaces
         )
-    if run.intent.releasing:
+    if context.options.releasing:
         return DesiredState(catalog, Desired({}, frozenset()), {}, {}), namespaces
     state = desired_for(
-        catalog, target, namespaces, run.fleet.targets, read_sources, composer=session.composer
+        catalog, target, namespaces, context.fleet.targets, read_sources, composer=cache.composer
     )
     return state, namespaces

@@ -11,16 +11,16 @@ from reconciler.engine.fleet import Cluster, Fleet
 from reconciler.model.report import ClusterState
 
 # How long a first write waits for other clusters to show whether they are the same one.
-_ROLL_CALL_SECONDS = 3.0
+_IDENTIFY_SECONDS = 3.0
 
 
-class Roll(NamedTuple):
+class _Index(NamedTuple):
     """The targets that are up, by what may show two of them to be one."""
 
     fleet: Fleet
     by_server: dict[str, list[Cluster]]
     by_uid: dict[str, list[Cluster]]
-    unheard: list[Cluster]
+    unidentified: list[Cluster]
 
 
 class DuplicateDetector:
@@ -28,37 +28,37 @@ class DuplicateDetector:
         self._changed = threading.Condition()
         self._awaited: dict[str, float] = {}
         self._uids: dict[str, tuple[str, str]] = {}  # With the server that it was read from.
-        self._roll: Roll | None = None
+        self._index: _Index | None = None
 
     def expect(self, name: str) -> None:
         with self._changed:
-            self._awaited[name] = time.monotonic() + _ROLL_CALL_SECONDS
+            self._awaited[name] = time.monotonic() + _IDENTIFY_SECONDS
             self._uids.pop(name, None)
-            self._roll = None
+            self._index = None
 
-    def answer(self, member: Cluster, uid: str | None) -> None:
+    def answer(self, cluster: Cluster, uid: str | None) -> None:
         """None: it cannot be reached. Empty: its UID may not be read."""
         with self._changed:
-            self._awaited.pop(member.name, None)
-            if uid is not None and member.access:
-                self._uids[member.name] = (member.access.server, uid)
-                self._roll = None
+            self._awaited.pop(cluster.name, None)
+            if uid is not None and cluster.access:
+                self._uids[cluster.name] = (cluster.access.server, uid)
+                self._index = None
             self._changed.notify_all()
 
-    def ask(self, member: Cluster, timeout: float) -> None:
+    def ask(self, cluster: Cluster, timeout: float) -> None:
         uid = None
-        with suppress(ClusterError), closing(member.connect(timeout, lambda: False)) as api:
+        with suppress(ClusterError), closing(cluster.connect(timeout, lambda: False)) as api:
             uid = namespaces.cluster_uid(api)
-        self.answer(member, uid)
+        self.answer(cluster, uid)
 
-    def twin_of(self, member: Cluster, fleet: Fleet, timeout: float) -> str | None:
+    def duplicate_of(self, cluster: Cluster, fleet: Fleet, timeout: float) -> str | None:
         with self._changed:
             while (left := max(self._awaited.values(), default=0) - time.monotonic()) > 0:
                 self._changed.wait(left)
-        ours, roll = self._uid(member), self._roll_of(fleet)
-        at_its_address = roll.by_server.get(member.access.server, []) if member.access else []
-        for other in [*at_its_address, *roll.by_uid.get(ours or "", ())]:
-            if other.name == member.name or not member.target.overlaps(other.target):
+        ours, index = self._uid(cluster), self._index_of(fleet)
+        at_its_address = index.by_server.get(cluster.access.server, []) if cluster.access else []
+        for other in [*at_its_address, *index.by_uid.get(ours or "", ())]:
+            if other.name == cluster.name or not cluster.target.overlaps(other.target):
                 continue
             if self._uid(other) is None:
                 self.ask(other, timeout)
@@ -67,22 +67,22 @@ class DuplicateDetector:
                 return other.name
         return None
 
-    def _roll_of(self, fleet: Fleet) -> Roll:
+    def _index_of(self, fleet: Fleet) -> _Index:
         """Kept, or each pass on each cluster would go through all the others."""
         with self._changed:
-            if self._roll is None or self._roll.fleet is not fleet:
-                self._roll = roll = Roll(fleet, {}, {}, [])
-                for member in fleet.members.values():
-                    if not (member.is_target and member.state is ClusterState.OK):
+            if self._index is None or self._index.fleet is not fleet:
+                self._index = index = _Index(fleet, {}, {}, [])
+                for cluster in fleet.clusters.values():
+                    if not (cluster.is_target and cluster.state is ClusterState.OK):
                         continue
-                    if member.access:
-                        roll.by_server.setdefault(member.access.server, []).append(member)
-                    if uid := self._uid(member):
-                        roll.by_uid.setdefault(uid, []).append(member)
+                    if cluster.access:
+                        index.by_server.setdefault(cluster.access.server, []).append(cluster)
+                    if uid := self._uid(cluster):
+                        index.by_uid.setdefault(uid, []).append(cluster)
                     elif uid is None:
-                        roll.unheard.append(member)
-            return self._roll
+                        index.unidentified.append(cluster)
+            return self._index
 
-    def _uid(self, member: Cluster) -> str | None:
-        server, uid = self._uids.get(member.name, ("", ""))
-        return uid if member.access and member.access.server == server else None
+    def _uid(self, cluster: Cluster) -> str | None:
+        server, uid = self._uids.get(cluster.name, ("", ""))
+        return uid if cluster.access and cluster.access.server == server else None

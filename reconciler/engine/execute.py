@@ -1,11 +1,11 @@
 """Carries out steps, or has the server check them. A Secret that has changed is planned again."""
 
+import functools
 import os
 import threading
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
 
 from reconciler.cluster import namespaces, secrets
 from reconciler.cluster.api import Object
@@ -32,16 +32,16 @@ _READ_ONLY = "these credentials may not write here"
 class Executor:
     """A step that comes back as None is no longer any concern of ours."""
 
-    def __init__(self, session: ClusterCache, run: ReconcileContext, planner: Planner) -> None:
+    def __init__(self, cache: ClusterCache, context: ReconcileContext, planner: Planner) -> None:
         self.new_namespaces: set[str] = set()
         self.outage: ClusterError | None = None
-        self._session, self._run, self._planner = session, run, planner
-        self._api = session.api
-        self._dry_run = not run.intent.apply
+        self._cache, self._context, self._planner = cache, context, planner
+        self._api = cache.api
+        self._dry_run = not context.options.apply
         self._silences = 0
         self._namespace_lock = threading.Lock()
         self._namespace_errors: dict[str, ClusterError | None] = {}
-        self._may_patch = cache(lambda namespace: secrets.may_patch(self._api, namespace))
+        self._may_patch = functools.cache(lambda namespace: secrets.may_patch(self._api, namespace))
 
     def write(self, step: Step) -> Step | None:
         return self._persist(step, self._write, UPSERTS, lambda fresh: fresh)
@@ -109,10 +109,10 @@ class Executor:
 
     def _plan_again(self, step: Step, live: Live | None) -> Step | None:
         secret = step.change.id
-        self._session.inventory.note(step.live, live)
+        self._cache.inventory.note(step.live, live)
         wanted = [(secret, step.wanted)] if step.wanted else []
-        owners = look_up_owners(self._session, self._run, wanted)
-        moved_away = frozenset(self._session.inventory.moved_away)
+        owners = look_up_owners(self._cache, self._context, wanted)
+        moved_away = frozenset(self._cache.inventory.moved_away)
         return self._planner.seeing(owners=owners, moved_away=moved_away).plan(secret, live)
 
     def _write(self, step: Step) -> Step:
@@ -145,16 +145,16 @@ class Executor:
 
     def _destroy(self, step: Step) -> Step:
         assert step.live
-        self._session.before_deletion()
+        self._cache.before_deletion()
         if step.action is Action.DELETE:
             secrets.delete(self._api, step.live, dry_run=False)
             if not step.live.finalizers:
-                self._session.inventory.note(step.live, None)
+                self._cache.inventory.note(step.live, None)
             return step
         try:
             return self._written(step, recreate(self._api, step.live, self._final(step)))
         except RecreateFailed as failure:
-            self._session.inventory.note(step.live, failure.live)
+            self._cache.inventory.note(step.live, failure.live)
             return step.ending(Action.FAILED, str(failure), "Mend the cause and run again.")
 
     def _final(self, step: Step) -> Write:
@@ -168,7 +168,7 @@ class Executor:
     def _written(self, step: Step, result: Live | None) -> Step:
         if result is None or step.write is None:
             return step
-        self._session.inventory.note(step.live, result)
+        self._cache.inventory.note(step.live, result)
         altered = [
             key for key, it in step.write.data.items() if result.digests.get(key) != it.digest
         ]
@@ -203,7 +203,7 @@ class Executor:
             remedy = "Grant that to our credentials; the manifests in config/ show the roles."
             return step.ending(Action.FAILED, error.explain(), remedy)
         if error.is_missing and error.mentions(f'namespaces "{namespace}"'):
-            self._session.interests.add(WatchTarget(namespaces.PATH, namespace))
+            self._cache.watch_targets.add(WatchTarget(namespaces.PATH, namespace))
             return step.ending(Action.WAITING, *missing_namespace(namespace))
         if error.code == 403 and not error.by_admission and error.mentions("is being terminated"):
             return step.ending(Action.WAITING, *ending_namespace(namespace))

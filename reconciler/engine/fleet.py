@@ -58,18 +58,20 @@ class Cluster:
 
 @dataclass(frozen=True)
 class Fleet:
-    members: Mapping[str, Cluster]
+    clusters: Mapping[str, Cluster]
     problems: tuple[Problem, ...] = ()
     warnings: tuple[Problem, ...] = ()
     is_whole: bool = True  # False: a discovery failed, so there may be more clusters.
 
     @cached_property
     def targets(self) -> Mapping[str, Target]:
-        return {name: member.target for name, member in self.members.items() if member.is_target}
+        return {
+            name: cluster.target for name, cluster in self.clusters.items() if cluster.is_target
+        }
 
     def matching(self, names: Sequence[str], selector: Selector | None) -> list[Cluster]:
         return [
-            self.members[name]
+            self.clusters[name]
             for name, target in self.targets.items()
             if (not names or name in names) and (not selector or selector.matches(target.labels))
         ]
@@ -77,7 +79,7 @@ class Fleet:
     def choose(self, names: Sequence[str], selector: Selector | None) -> list[Cluster]:
         """As `matching`, but a name or selector that finds nothing is an error."""
         for name in names:
-            if name in self.members and name not in self.targets:
+            if name in self.clusters and name not in self.targets:
                 raise ConfigError(f"--cluster: {name} has `target: false`, so it gets no Secrets")
             if name not in self.targets and self.is_whole:
                 near = get_close_matches(name, self.targets, n=5, cutoff=0)
@@ -107,7 +109,7 @@ def kubeconfig_paths(entry: ClusterSettings) -> tuple[Path, ...]:
     return (entry.kubeconfig,) if entry.kubeconfig else tuple(default_paths())
 
 
-def listed_members(settings: Settings) -> list[Cluster]:
+def listed_clusters(settings: Settings) -> list[Cluster]:
     """Reads kubeconfigs, but contacts nothing."""
     read: ReadKubeconfig = cache(Kubeconfig.from_files)
     entries = settings.clusters or (_current_context(read),)
@@ -128,28 +130,28 @@ def assemble(
     failures: Mapping[int, ClusterError],
 ) -> Fleet:
     """`found` is by discovery entry; None where one has never succeeded."""
-    members, warnings = list(listed), list[Problem]()
+    clusters, warnings = list(listed), list[Problem]()
     problems = [
         Problem(None, f"discovery from {settings.discovery[index].from_} failed: {explain(error)}")
         for index, error in sorted(failures.items())
     ]
-    for entry, clusters in zip(settings.discovery, found, strict=True):
-        if clusters == []:
+    for entry, results in zip(settings.discovery, found, strict=True):
+        if results == []:
             warnings.append(_nothing_found(entry))
-        for cluster in clusters or ():
-            if isinstance(result := _discovered(settings, entry, cluster), Cluster):
-                members.append(result)
+        for each in results or ():
+            if isinstance(result := _discovered(settings, entry, each), Cluster):
+                clusters.append(result)
             else:
                 warnings.append(result)
-    by_name = {member.name: member for member in members}
-    for name, count in Counter(member.name for member in members).items():
+    by_name = {cluster.name: cluster for cluster in clusters}
+    for name, count in Counter(cluster.name for cluster in clusters).items():
         if count > 1:
             reason = (
                 f"{count} clusters are named {name}, so none of them is written; narrow the "
                 "discovery's `selector`, or put {namespace} in its `name`"
             )
             problems.append(Problem(None, reason))
-            first = next(member for member in members if member.name == name)
+            first = next(cluster for cluster in clusters if cluster.name == name)
             if first.credentials:  # Nor is it known which of them a copy-from means.
                 first = replace(first, access=None)
             by_name[name] = replace(first, is_target=True, state=ClusterState.PAUSED, reason=reason)
@@ -158,8 +160,8 @@ def assemble(
 
 
 def find_fleet(settings: Settings) -> Fleet:
-    listed = listed_members(settings)
-    hosts = {member.name: member for member in listed}
+    listed = listed_clusters(settings)
+    hosts = {cluster.name: cluster for cluster in listed}
     found: list[Sequence[Found] | None] = []
     failures: dict[int, ClusterError] = {}
     for index, entry in enumerate(settings.discovery):
@@ -200,7 +202,7 @@ def _current_context(read: ReadKubeconfig) -> ClusterSettings:
 
 
 def _listed(settings: Settings, entry: ClusterSettings, read: ReadKubeconfig) -> Cluster:
-    member = Cluster(
+    cluster = Cluster(
         target_of(settings, entry, entry.name),
         access=None,
         is_target=entry.target,
@@ -208,12 +210,12 @@ def _listed(settings: Settings, entry: ClusterSettings, read: ReadKubeconfig) ->
         reload=partial(_access, entry, Kubeconfig.from_files),
     )
     try:
-        member = replace(member, access=_access(entry, read))
+        cluster = replace(cluster, access=_access(entry, read))
     except Unreachable as error:
-        member = replace(member, state=ClusterState.UNREACHABLE, reason=str(error))
+        cluster = replace(cluster, state=ClusterState.UNREACHABLE, reason=str(error))
     if entry.paused:
-        return replace(member, state=ClusterState.PAUSED, reason="the config has `paused: true`")
-    return member
+        return replace(cluster, state=ClusterState.PAUSED, reason="the config has `paused: true`")
+    return cluster
 
 
 def _kubectl_flags(entry: ClusterSettings) -> tuple[str, ...]:

@@ -34,42 +34,42 @@ class ClusterProgress(NamedTuple):
 
 class FleetStateReader(ABC):
     def __init__(self) -> None:
-        self.roll_call = DuplicateDetector()
+        self.duplicates = DuplicateDetector()
 
     @abstractmethod
     def copy_sources(
-        self, cluster: str, addresses: Collection[SecretAddress], run: ReconcileContext
+        self, cluster: str, addresses: Collection[SecretAddress], context: ReconcileContext
     ) -> Mapping[SecretAddress, CopySource | Blocked]:
         """The live Secrets that `cluster` copies."""
 
     @abstractmethod
-    def publish(self, cluster: str, standing: ClusterProgress) -> None:
+    def publish(self, cluster: str, progress: ClusterProgress) -> None:
         """Called when a cluster's writes are done, before its deletions."""
 
     @abstractmethod
-    def standing_of(
-        self, member: Cluster, asker: str, run: ReconcileContext
+    def progress_of(
+        self, cluster: Cluster, asker: str, context: ReconcileContext
     ) -> ClusterProgress | None:
         """None if it is not known."""
 
     def view(
-        self, cluster: str, own: ClusterProgress, names: Collection[str], run: ReconcileContext
+        self, cluster: str, own: ClusterProgress, names: Collection[str], context: ReconcileContext
     ) -> FleetView:
         """For the deletion of Secrets with these names."""
         found: dict[str, list[Presence]] = {name: [] for name in names}
         for name, presence in presences(cluster, own.desired, own.steps, names):
             found[name].append(presence)
-        targets = [it for it in run.fleet.members.values() if it.is_target]
-        for member in targets:
+        targets = [it for it in context.fleet.clusters.values() if it.is_target]
+        for other in targets:
             unsettled = [name for name in names if not any(it.confirmed for it in found[name])]
-            if member.name != cluster:
-                for name, presence in self._presences(member, unsettled, cluster, run):
+            if other.name != cluster:
+                for name, presence in self._presences(other, unsettled, cluster, context):
                     found[name].append(presence)
-        if not run.fleet.is_whole:
+        if not context.fleet.is_whole:
             for places in found.values():
                 places.append(Presence("a cluster that discovery has failed to find", False))
         # A cluster that is being released no longer needs its own kubeconfig.
-        needed = [it for it in targets if not (run.intent.releasing and it.name == cluster)]
+        needed = [it for it in targets if not (context.options.releasing and it.name == cluster)]
         return FleetView(
             presences=found,
             kubeconfigs={it.credentials: it.name for it in needed if it.credentials},
@@ -78,35 +78,37 @@ class FleetStateReader(ABC):
             dependents=dependents(own.steps.values()),
         )
 
-    def survey(self, member: Cluster, run: ReconcileContext) -> ClusterProgress | None:
+    def read_progress(self, cluster: Cluster, context: ReconcileContext) -> ClusterProgress | None:
         """Look at a cluster that this process does not write. Only what is there counts."""
         with suppress(ClusterError):
-            session = ClusterCache(member, run.catalog.settings, may_write=lambda: False)
-            with closing(session.api), closing(SourceReader()) as sources:
-                session.inventory.relist()
-                looking = replace(run, intent=ReconcileOptions())
-                planner = observe(session, looking, lambda it: sources.read(it, looking))
+            cache = ClusterCache(cluster, context.catalog.settings, may_write=lambda: False)
+            with closing(cache.api), closing(SourceReader()) as sources:
+                cache.inventory.relist()
+                looking = replace(context, options=ReconcileOptions())
+                planner = observe(cache, looking, lambda it: sources.read(it, looking))
             steps = {
                 key: it
                 for key, it in planner.plan_all(Plan()).steps.items()
                 if it.action is Action.UNCHANGED
             }
-            return ClusterProgress(run.catalog_for(member.name), planner.desired, steps)
+            return ClusterProgress(context.catalog_for(cluster.name), planner.desired, steps)
         return None
 
     def _presences(
-        self, member: Cluster, names: Collection[str], asker: str, run: ReconcileContext
+        self, cluster: Cluster, names: Collection[str], asker: str, context: ReconcileContext
     ) -> list[tuple[str, Presence]]:
-        ours, theirs = run.catalog_for(asker), run.catalog_for(member.name)
-        wanted = [name for name in names if may_want(ours, member.target, name)]
-        is_open = bool(wanted) and member.state is ClusterState.OK
-        standing = self.standing_of(member, asker, run) if is_open else None
-        unconfirmed = Presence(member.name, confirmed=False)
-        if not standing or standing.catalog.snapshot is not theirs.snapshot:
+        ours, theirs = context.catalog_for(asker), context.catalog_for(cluster.name)
+        wanted = [name for name in names if may_want(ours, cluster.target, name)]
+        is_open = bool(wanted) and cluster.state is ClusterState.OK
+        progress = self.progress_of(cluster, asker, context) if is_open else None
+        unconfirmed = Presence(cluster.name, confirmed=False)
+        if not progress or progress.catalog.snapshot is not theirs.snapshot:
             return [(name, unconfirmed) for name in wanted]
         # A cluster at another commit may define the name only once it has reached ours.
         differs = ours.generation != theirs.generation
         hidden = [
-            (name, unconfirmed) for name in wanted if differs or may_hide(ours, member.target, name)
+            (name, unconfirmed)
+            for name in wanted
+            if differs or may_hide(ours, cluster.target, name)
         ]
-        return [*presences(member.name, standing.desired, standing.steps, wanted), *hidden]
+        return [*presences(cluster.name, progress.desired, progress.steps, wanted), *hidden]

@@ -20,27 +20,27 @@ from reconciler.plan.planner import Planner
 from reconciler.plan.policy import Policy
 
 
-def observe(session: ClusterCache, run: ReconcileContext, read_sources: ReadSources) -> Planner:
+def observe(cache: ClusterCache, context: ReconcileContext, read_sources: ReadSources) -> Planner:
     """Does not list again. Raises `ClusterError` if part of the cluster cannot be read."""
-    session.interests = set()
+    cache.watch_targets = set()
     # Secrets first: the planner ignores one whose namespace is missing from the list.
-    live, denied = session.inventory.secrets()
-    state, namespaces = desired_state(session, run, read_sources)
-    moved_away = frozenset(session.inventory.moved_away)
+    live, denied = cache.inventory.secrets()
+    state, namespaces = desired_state(cache, context, read_sources)
+    moved_away = frozenset(cache.inventory.moved_away)
     observed = Observed(live, namespaces, unreadable_namespaces=denied, moved_away=moved_away)
-    desired, name = state.desired, session.member.name
-    if not run.intent.releasing:
-        observed = _with_unlabelled(session, run, desired, observed)
+    desired, name = state.desired, cache.cluster.name
+    if not context.options.releasing:
+        observed = _with_unlabelled(cache, context, desired, observed)
         desired, observed = _sparing_sources(name, state, observed)
-        observed = replace(observed, owners=look_up_owners(session, run, desired.secrets.items()))
+        observed = replace(observed, owners=look_up_owners(cache, context, desired.secrets.items()))
     if denied:
-        desired = _telling_of(denied, desired, name, releasing=run.intent.releasing)
-    return Planner(desired, observed, _policy(session.member, state.catalog, run.intent))
+        desired = _reporting_denied(denied, desired, name, releasing=context.options.releasing)
+    return Planner(desired, observed, _policy(cache.cluster, state.catalog, context.options))
 
 
 def look_up_owners(
-    session: ClusterCache,
-    run: ReconcileContext,
+    cache: ClusterCache,
+    context: ReconcileContext,
     wanted_secrets: Iterable[tuple[SecretId, Wanted | Blocked]],
 ) -> dict[tuple[str, OwnerId], OwnerState]:
     named = {
@@ -51,20 +51,22 @@ def look_up_owners(
     }
 
     def look_up(entry: tuple[str, OwnerReference]) -> OwnerState:
-        state = session.owners.look_up(*entry)
-        if path := session.owners.collection_path(*entry):
-            session.interests.add(WatchTarget(path, entry[1].name))
+        state = cache.owners.look_up(*entry)
+        if path := cache.owners.collection_path(*entry):
+            cache.watch_targets.add(WatchTarget(path, entry[1].name))
         return state
 
-    return dict(zip(named, run.pool.map(look_up, list(named.values())), strict=True))
+    return dict(zip(named, context.pool.map(look_up, list(named.values())), strict=True))
 
 
-def _telling_of(
+def _reporting_denied(
     denied: Mapping[str, Blocked], desired: Desired, cluster: str, *, releasing: bool
 ) -> Desired:
     """Names the namespaces that cannot be listed, where no held Secret does."""
-    unsaid = sorted(denied.keys() - {secret.namespace for secret in desired.secrets})
-    notes = [Problem(None, f"{cluster}: {denied[it].reason}. {denied[it].remedy}") for it in unsaid]
+    unreported = sorted(denied.keys() - {secret.namespace for secret in desired.secrets})
+    notes = [
+        Problem(None, f"{cluster}: {denied[it].reason}. {denied[it].remedy}") for it in unreported
+    ]
     if releasing:  # It would pass for complete, with our Secrets still there.
         return replace(desired, problems=(*desired.problems, *notes))
     return replace(desired, warnings=(*desired.warnings, *notes))
@@ -100,11 +102,11 @@ def _sparing_sources(
 
 
 def _with_unlabelled(
-    session: ClusterCache, run: ReconcileContext, desired: Desired, observed: Observed
+    cache: ClusterCache, context: ReconcileContext, desired: Desired, observed: Observed
 ) -> Observed:
     missing = {
         secret
-        for secret in session.plan.in_doubt(desired.secrets, observed.secrets)
+        for secret in cache.plan.in_doubt(desired.secrets, observed.secrets)
         if secret not in observed.secrets
         and isinstance(desired.secrets.get(secret), Wanted)
         and secret.namespace not in observed.unreadable_namespaces
@@ -115,27 +117,27 @@ def _with_unlabelled(
 
     def look_up(secret: SecretId) -> None:
         try:
-            if live := secrets.look_up(session.api, secret):
+            if live := secrets.look_up(cache.api, secret):
                 found[secret] = live
         except Refused as error:
             remedy = "Let our credentials get Secrets there."
             unreadable[secret] = Blocked(f"it cannot be read: {error.explain()}", remedy)
 
-    run.pool.map(look_up, session.inventory.maybe_existing(missing))
+    context.pool.map(look_up, cache.inventory.maybe_existing(missing))
     all_secrets = {**observed.secrets, **found} if found else observed.secrets
     return replace(observed, secrets=all_secrets, unreadable_secrets=unreadable)
 
 
-def _policy(member: Cluster, catalog: Catalog, intent: ReconcileOptions) -> Policy:
+def _policy(cluster: Cluster, catalog: Catalog, options: ReconcileOptions) -> Policy:
     settings = catalog.settings
     return Policy(
         owner=settings.name,
-        target=member.target,
+        target=cluster.target,
         revision=catalog.snapshot.revision,
-        allowed=intent.allowed,
+        allowed=options.allowed,
         create_namespaces=settings.create_namespaces,
-        releasing=intent.releasing,
-        stale_source=intent.stale_source,
-        rerun=intent.rerun,
-        kubectl=("kubectl", *member.kubectl_flags),
+        releasing=options.releasing,
+        stale_source=options.stale_source,
+        rerun=options.rerun,
+        kubectl=("kubectl", *cluster.kubectl_flags),
     )

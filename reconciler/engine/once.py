@@ -17,37 +17,39 @@ from reconciler.model.report import ClusterReport, ClusterState, Report
 from reconciler.model.wanted import Blocked, CopySource
 
 
-def reconcile_once(run: ReconcileContext, members: Sequence[Cluster]) -> Report:
+def reconcile_once(context: ReconcileContext, clusters: Sequence[Cluster]) -> Report:
     """After an interrupt, the writes in flight finish and the rest are reported as not done."""
     reports: dict[str, ClusterReport] = {}
     interrupted = threading.Event()
-    with closing(_OnceFleetState(members)) as company:
+    with closing(_OnceFleetState(clusters)) as fleet_state:
 
-        def work(member: Cluster) -> None:
+        def work(cluster: Cluster) -> None:
             try:
-                reports[member.name] = _visit(member, run, company, interrupted)
+                reports[cluster.name] = _reconcile_one(cluster, context, fleet_state, interrupted)
             finally:
-                company.leave(member)
+                fleet_state.leave(cluster)
 
-        workers = [threading.Thread(target=work, args=(it,), daemon=True) for it in members]
+        workers = [threading.Thread(target=work, args=(it,), daemon=True) for it in clusters]
         for worker in workers:
             worker.start()
         try:
-            for member in members:  # Decrypt while the workers wait for their lists.
-                if member.state is ClusterState.OK and not run.intent.releasing:
+            for cluster in clusters:  # Decrypt while the workers wait for their lists.
+                if cluster.state is ClusterState.OK and not context.options.releasing:
                     # Its worker reports that. Leaving here could cut another's recreate in two.
                     with suppress(Exception):
-                        run.catalog_for(member.name).layers_for(member.target)
+                        context.catalog_for(cluster.name).layers_for(cluster.target)
             for worker in workers:
                 while worker.is_alive():
                     worker.join(0.5)  # A signal that went to another thread is seen only then.
         except KeyboardInterrupt:
             interrupted.set()
-            company.await_all()
-    clusters = [reports[member.name] for member in members]
-    snapshot = run.catalog.snapshot
+            fleet_state.await_all()
+    in_order = [reports[cluster.name] for cluster in clusters]
+    snapshot = context.catalog.snapshot
     warnings = [Problem(None, warning) for warning in snapshot.warnings]
-    return fleet_report(snapshot.revision, run.intent.apply, clusters, run.fleet, (), warnings)
+    return fleet_report(
+        snapshot.revision, context.options.apply, in_order, context.fleet, (), warnings
+    )
 
 
 def fleet_report(
@@ -69,56 +71,59 @@ def fleet_report(
     )
 
 
-def _visit(
-    member: Cluster, run: ReconcileContext, company: "_OnceFleetState", interrupted: threading.Event
+def _reconcile_one(
+    cluster: Cluster,
+    context: ReconcileContext,
+    fleet_state: "_OnceFleetState",
+    interrupted: threading.Event,
 ) -> ClusterReport:
-    if member.state is not ClusterState.OK:
-        return ClusterReport(member.name, member.state, reason=member.reason)
+    if cluster.state is not ClusterState.OK:
+        return ClusterReport(cluster.name, cluster.state, reason=cluster.reason)
     try:
-        session = ClusterCache(member, run.catalog.settings, lambda: not interrupted.is_set())
-        with closing(session.api):
-            if len(run.fleet.targets) > 1:
-                session.identify()
-            company.roll_call.answer(member, session.uid)
-            session.inventory.relist()
-            if session.uid:
-                _ask_recorded_targets(session, run, company.roll_call)
-            return reconcile_cluster(session, run, company)
+        cache = ClusterCache(cluster, context.catalog.settings, lambda: not interrupted.is_set())
+        with closing(cache.api):
+            if len(context.fleet.targets) > 1:
+                cache.identify()
+            fleet_state.duplicates.answer(cluster, cache.uid)
+            cache.inventory.relist()
+            if cache.uid:
+                _ask_recorded_targets(cache, context, fleet_state.duplicates)
+            return reconcile_cluster(cache, context, fleet_state)
     except Exception as error:  # One cluster's failure is no other's.
-        return unreachable_report(member, error, None)
+        return unreachable_report(cluster, error, None)
 
 
 def _ask_recorded_targets(
-    session: ClusterCache, run: ReconcileContext, roll_call: DuplicateDetector
+    cache: ClusterCache, context: ReconcileContext, duplicates: DuplicateDetector
 ) -> None:
     """A target that records here name may be this cluster, though it is slow or not in the run."""
-    secrets, _ = session.inventory.secrets()
+    secrets, _ = cache.inventory.secrets()
     named = {live.record.cluster for live in secrets.values() if live.record}
-    for name in (named & run.fleet.targets.keys()) - {session.member.name}:
-        if (other := run.fleet.members[name]).state is ClusterState.OK:
-            roll_call.ask(other, run.catalog.settings.request_timeout)
+    for name in (named & context.fleet.targets.keys()) - {cache.cluster.name}:
+        if (other := context.fleet.clusters[name]).state is ClusterState.OK:
+            duplicates.ask(other, context.catalog.settings.request_timeout)
 
 
 class _OnceFleetState(FleetStateReader):
     """The clusters of one run. A deletion waits for the writes on those that want its name."""
 
-    def __init__(self, members: Sequence[Cluster]) -> None:
+    def __init__(self, clusters: Sequence[Cluster]) -> None:
         super().__init__()
         self._sources = SourceReader()
-        self._written = {member.name: threading.Event() for member in members}
-        self._left = {member.name: threading.Event() for member in members}
-        self._standings: dict[str, ClusterProgress | None] = {}
-        self._survey_locks: dict[str, threading.Lock] = {}
-        for member in members:
-            self.roll_call.expect(member.name)
+        self._written = {cluster.name: threading.Event() for cluster in clusters}
+        self._left = {cluster.name: threading.Event() for cluster in clusters}
+        self._progress: dict[str, ClusterProgress | None] = {}
+        self._read_locks: dict[str, threading.Lock] = {}
+        for cluster in clusters:
+            self.duplicates.expect(cluster.name)
 
     def close(self) -> None:
         self._sources.close()
 
-    def leave(self, member: Cluster) -> None:
-        self.roll_call.answer(member, None)
-        self._written[member.name].set()
-        self._left[member.name].set()
+    def leave(self, cluster: Cluster) -> None:
+        self.duplicates.answer(cluster, None)
+        self._written[cluster.name].set()
+        self._left[cluster.name].set()
 
     def await_all(self) -> None:
         # A join that an interrupt has broken can return while its thread still runs.
@@ -126,21 +131,21 @@ class _OnceFleetState(FleetStateReader):
             left.wait()
 
     def copy_sources(
-        self, cluster: str, addresses: Collection[SecretAddress], run: ReconcileContext
+        self, cluster: str, addresses: Collection[SecretAddress], context: ReconcileContext
     ) -> Mapping[SecretAddress, CopySource | Blocked]:
-        return self._sources.read(addresses, run)
+        return self._sources.read(addresses, context)
 
-    def publish(self, cluster: str, standing: ClusterProgress) -> None:
-        self._standings[cluster] = standing
+    def publish(self, cluster: str, progress: ClusterProgress) -> None:
+        self._progress[cluster] = progress
         self._written[cluster].set()
 
-    def standing_of(
-        self, member: Cluster, asker: str, run: ReconcileContext
+    def progress_of(
+        self, cluster: Cluster, asker: str, context: ReconcileContext
     ) -> ClusterProgress | None:
-        if written := self._written.get(member.name):
+        if written := self._written.get(cluster.name):
             written.wait()
-            return None if run.intent.releasing else self._standings.get(member.name)
-        with self._survey_locks.setdefault(member.name, threading.Lock()):
-            if member.name not in self._standings:
-                self._standings[member.name] = self.survey(member, run)
-        return self._standings[member.name]
+            return None if context.options.releasing else self._progress.get(cluster.name)
+        with self._read_locks.setdefault(cluster.name, threading.Lock()):
+            if cluster.name not in self._progress:
+                self._progress[cluster.name] = self.read_progress(cluster, context)
+        return self._progress[cluster.name]

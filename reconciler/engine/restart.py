@@ -32,20 +32,20 @@ def is_due(step: Step) -> bool:
     )
 
 
-def restart(session: ClusterCache, due: Sequence[Step], *, dry_run: bool) -> Iterator[Step]:
+def restart(cache: ClusterCache, due: Sequence[Step], *, dry_run: bool) -> Iterator[Step]:
     ordered = sorted(due, key=lambda step: step.change.id)
     for namespace, steps in groupby(ordered, key=lambda step: step.change.id.namespace):
-        yield from _restart_in(session, namespace, {it.change.id.name: it for it in steps}, dry_run)
+        yield from _restart_in(cache, namespace, {it.change.id.name: it for it in steps}, dry_run)
 
 
 def _restart_in(
-    session: ClusterCache, namespace: str, steps: dict[str, Step], dry_run: bool
+    cache: ClusterCache, namespace: str, steps: dict[str, Step], dry_run: bool
 ) -> Iterator[Step]:
     tokens = {name: _token(step, dry_run) for name, step in steps.items()}
     rolled: dict[str, list[str]] = {name: [] for name in steps}
     errors: dict[str, ClusterError] = {}
     try:
-        found = list(workloads.in_namespace(session.api, namespace))
+        found = list(workloads.in_namespace(cache.api, namespace))
     except ClusterError as error:
         found, errors = [], dict.fromkeys(steps, error)
     outage: ClusterError | None = None
@@ -58,7 +58,7 @@ def _restart_in(
         failure = outage
         try:
             if owed and not outage:
-                workloads.roll(session.api, workload, owed, dry_run=dry_run)
+                workloads.roll(cache.api, workload, owed, dry_run=dry_run)
         except Unreachable as error:  # The rest would each wait as long.
             failure = outage = error
         except ClusterError as error:
@@ -69,8 +69,8 @@ def _restart_in(
             if dry_run or not failure:
                 rolled[name].append(workload.title)
     for name, step in steps.items():
-        told = replace(step, change=replace(step.change, restarts=tuple(sorted(rolled[name]))))
-        yield _concluded(session, told, errors.get(name), dry_run)
+        reported = replace(step, change=replace(step.change, restarts=tuple(sorted(rolled[name]))))
+        yield _concluded(cache, reported, errors.get(name), dry_run)
 
 
 def _token(step: Step, dry_run: bool) -> str:
@@ -78,9 +78,7 @@ def _token(step: Step, dry_run: bool) -> str:
     return _DRY_RUN_TOKEN if dry_run and step.starts_restart else on_secret
 
 
-def _concluded(
-    session: ClusterCache, step: Step, error: ClusterError | None, dry_run: bool
-) -> Step:
+def _concluded(cache: ClusterCache, step: Step, error: ClusterError | None, dry_run: bool) -> Step:
     if error and dry_run and isinstance(error, Refused) and error.by_rbac and step.change.unchecked:
         return step
     if error:
@@ -89,6 +87,6 @@ def _concluded(
         return step.ending(Action.FAILED, reason, "Mend that; the next pass restarts the rest.")
     if step.live and not dry_run:
         with suppress(ClusterError):  # A token that stays is taken off next time, with no roll.
-            cleared = secrets.remove_annotation(session.api, step.live, RESTART_TOKEN)
-            session.inventory.note(step.live, cleared)
+            cleared = secrets.remove_annotation(cache.api, step.live, RESTART_TOKEN)
+            cache.inventory.note(step.live, cleared)
     return step

@@ -48,10 +48,10 @@ class Policy:
 
     def judge(self, step: Step, objections: Iterable[Objection]) -> Step:
         """The step, or else its hold. One that cannot be lifted is named before one that can."""
-        standing = [it for it in objections if not self._lifts(it, step.live)]
-        if not standing:
+        in_force = [it for it in objections if not self._lifts(it, step.live)]
+        if not in_force:
             return step
-        objection = min(standing, key=lambda it: it.liftable)
+        objection = min(in_force, key=lambda it: it.liftable)
         change = replace(
             step.change,
             action=Action.HELD,

@@ -3,13 +3,13 @@ from contextlib import ExitStack, closing
 import pytest
 
 from tests.daemon.receiver import Receiver
-from tests.daemon.scene import Scene
+from tests.daemon.scenario import Scenario
 from tests.support.git_servers import HttpsGit
 
 
 @pytest.fixture
-def scene(project):
-    return Scene(project)
+def scenario(project):
+    return Scenario(project)
 
 
 @pytest.fixture
@@ -20,7 +20,7 @@ def receiver(project):
 
 
 @pytest.fixture
-def git_host(scene, project):
+def git_host(scenario, project):
     """Serves the project's repo over HTTPS, and is its source."""
     with closing(HttpsGit(project.folder)) as host:
         host.token = None

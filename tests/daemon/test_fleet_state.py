@@ -9,45 +9,45 @@ from reconciler.model.target import Target
 from sandbox.process import eventually
 from sandbox.proxy import FaultProxy, Hang
 from tests.definitions.repos import library, secret, snapshot
-from tests.fleet.scenery import Management
+from tests.fleet.helpers import Management
 
 
 def test_a_move_by_the_config_alone_is_not_taken_to_have_arrived(monkeypatch):
-    monkeypatch.setattr(fleet_state, "_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(fleet_state, "_WAIT_SECONDS", 0)
     commit = snapshot({"prod/db.yaml": [secret("db", {"password": "p"})]})
     fleet = Fleet({it: Cluster(Target(it, {"name": it}), None) for it in ("old", "new")})
 
-    def standing(cluster, catalog):
+    def progress(cluster, catalog):
         return ClusterProgress(catalog, Composer().compose(catalog, fleet.targets[cluster], {}), {})
 
     before, after = (
         library(layers=[{"path": "prod", "clusters": f"name={it}"}]).catalog(commit)
         for it in ("old", "new")
     )
-    neighbours = fleet_state.LiveFleetState(lambda _: None)
-    neighbours.publish("new", standing("new", before))
-    view = neighbours.view(
+    others = fleet_state.LiveFleetState(lambda _: None)
+    others.publish("new", progress("new", before))
+    view = others.view(
         "old",
-        standing("old", after),
+        progress("old", after),
         ["db"],
         ReconcileContext(after, fleet, ReconcileOptions(), None),
     )
     assert [it.confirmed for it in view.presences["db"]] == [False]
 
 
-def test_nor_is_a_move_by_the_labels_of_discovered_clusters(scene, project, cluster2):
-    management = Management(project, scene.cluster)
+def test_nor_is_a_move_by_the_labels_of_discovered_clusters(scenario, project, cluster2):
+    management = Management(project, scenario.cluster)
     management.discover()
     project.configure(prune={"secrets": "delete"})
-    scene.define("moving", "api", annotations={"secret-reconciler/clusters": "env=prod"})
-    cluster2.create_namespace(scene.namespace)
+    scenario.define("moving", "api", annotations={"secret-reconciler/clusters": "env=prod"})
+    cluster2.create_namespace(scenario.namespace)
     with FaultProxy(cluster2) as slow:
-        management.add("old", scene.cluster.kubeconfig, labels={"env": "prod"})
+        management.add("old", scenario.cluster.kubeconfig, labels={"env": "prod"})
         management.add("new", slow.kubeconfig)
-        scene.launch("--apply").settle("old", "new")
+        scenario.launch("--apply").settle("old", "new")
         slow.on(Hang(), times=None, name="api")
         management.change("new", metadata={"labels": {"env": "prod"}})
         eventually(lambda: any(it.name == "api" for it in slow.requests))
         management.change("old", metadata={"labels": {"env": None}})
-        eventually(lambda: scene.daemon.logs("held") or not scene.password("api"))
-        assert scene.password("api") == "moving"
+        eventually(lambda: scenario.daemon.logs("held") or not scenario.password("api"))
+        assert scenario.password("api") == "moving"

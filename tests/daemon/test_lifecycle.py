@@ -10,7 +10,7 @@ import pytest
 
 from sandbox.process import Port, eventually
 from sandbox.proxy import FaultProxy
-from tests.daemon.scene import Gate, script, swap_in, swap_in_fifo
+from tests.daemon.scenario import Gate, script, swap_in, swap_in_fifo
 
 GRACE_SECONDS = 5
 
@@ -34,23 +34,23 @@ def stop_in_time(daemon, meanwhile=lambda: None, by=signal.SIGTERM):
     eventually(lambda: all(map(is_gone, children)), 10, "its children to end")
 
 
-def test_sigterm_finishes_the_write_in_flight_and_begins_no_deletion(scene, project, proxy):
+def test_sigterm_finishes_the_write_in_flight_and_begins_no_deletion(scenario, project, proxy):
     project.use(one=proxy)
     project.configure(prune={"secrets": "delete"})
-    scene.define("doomed", "old")
-    daemon = scene.start()
+    scenario.define("doomed", "old")
+    daemon = scenario.start()
     gate = Gate(proxy, "PATCH")
     project.remove("old.yaml")
-    scene.push("two")
+    scenario.push("two")
     with gate:
         stop_in_time(daemon, threading.Timer(1, gate.opened.set).start)
-    assert (scene.password(), scene.password("old")) == ("two", "doomed")
+    assert (scenario.password(), scenario.password("old")) == ("two", "doomed")
     assert daemon.logs("written", action="update")
     assert not daemon.logs("failed")
 
 
 def test_sigterm_outruns_all_that_hangs_and_leaves_nothing(
-    scene, project, proxy, git_host, cluster2
+    scenario, project, proxy, git_host, cluster2
 ):
     folder, temporary = project.folder, project.folder / "temporary"
     temporary.mkdir()
@@ -59,11 +59,11 @@ def test_sigterm_outruns_all_that_hangs_and_leaves_nothing(
     with FaultProxy(cluster2) as other:
         project.use(one=proxy, two=other)
         project.configure(keys=None)
-        daemon = scene.start(env=env)
+        daemon = scenario.start(env=env)
         assert list(temporary.iterdir())
         proxy.partition(silent=True)
         (folder / "hang").touch()
-        scene.push("two")
+        scenario.push("two")
         eventually((folder / "hung").exists)
         git_host.hanging = True
         daemon.hook()
@@ -72,33 +72,33 @@ def test_sigterm_outruns_all_that_hangs_and_leaves_nothing(
     assert list(temporary.iterdir()) == []
 
 
-def test_a_closed_terminal_stops_it_in_good_order(scene):
+def test_a_closed_terminal_stops_it_in_good_order(scenario):
     before = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # The tests may run under nohup.
     try:
-        daemon = scene.launch()
+        daemon = scenario.launch()
     finally:
         signal.signal(signal.SIGHUP, before)
     stop_in_time(daemon, by=signal.SIGHUP)
 
 
-def test_sigterm_is_heard_whichever_thread_the_kernel_gives_it_to(scene):
-    daemon = scene.start()
+def test_sigterm_is_heard_whichever_thread_the_kernel_gives_it_to(scenario):
+    daemon = scenario.start()
     threads = psutil.Process(daemon.process.pid).threads()
     # Linux offers a signal first to the thread whose id was used.
     os.kill(next(it.id for it in threads if it.id != daemon.process.pid), signal.SIGTERM)
     assert daemon.process.wait(15).exit_code == 0
 
 
-def test_healthz_names_a_wedged_loop_and_not_a_dead_cluster(scene, project, cluster2):
+def test_healthz_names_a_wedged_loop_and_not_a_dead_cluster(scenario, project, cluster2):
     with FaultProxy(cluster2) as dead:
-        project.use(one=scene.cluster, dead=dead)
+        project.use(one=scenario.cluster, dead=dead)
         dead.partition()
-        daemon = scene.launch("--apply")
+        daemon = scenario.launch("--apply")
         daemon.settle("one")
-        scene.await_state("unreachable", "dead")
+        scenario.await_state("unreachable", "dead")
         assert daemon.get("/healthz")[0] == 200
         swap_in_fifo(project.age_key)
-        scene.await_log("keys reloaded")
+        scenario.await_log("keys reloaded")
         project.configure(request_timeout="50ms")  # A step may take 60 times this.
         eventually(lambda: daemon.get("/healthz")[:2] == (503, "wedged: cluster one\n"))
 
@@ -120,7 +120,7 @@ def test_bad_usage_exits_with_2(project, args, said):
     assert (result.exit_code, said in result.stderr) == (2, True), result
 
 
-def test_a_daemon_that_cannot_start_says_why_and_writes_nothing(scene, project):
+def test_a_daemon_that_cannot_start_says_why_and_writes_nothing(scenario, project):
     def refusal(*args):
         result = project.spawn("--apply", *args).wait()
         assert result.exit_code == 2, result
@@ -134,24 +134,24 @@ def test_a_daemon_that_cannot_start_says_why_and_writes_nothing(scene, project):
         assert f"cannot listen on {taken.address}" in refusal()
     project.configure(source=None)
     assert "source.url: the daemon needs it" in refusal()
-    assert scene.password() is None
+    assert scenario.password() is None
 
 
-def test_watch_previews_each_save_and_writes_nothing(scene, project):
+def test_watch_previews_each_save_and_writes_nothing(scenario, project):
     project.commit()
     watching = project.spawn("--watch")
     watching.wait_for("Watching")
-    assert f"{scene.namespace}/db" in watching.stdout
-    scene.define("uncommitted", "fresh")
-    watching.wait_for(f"{scene.namespace}/fresh")
+    assert f"{scenario.namespace}/db" in watching.stdout
+    scenario.define("uncommitted", "fresh")
+    watching.wait_for(f"{scenario.namespace}/fresh")
 
     good = project.config.read_text()
     swap_in(project.config, good + "layres: []\n")
     watching.wait_for("layres")
-    scene.define("uncommitted", "meanwhile")
+    scenario.define("uncommitted", "meanwhile")
     eventually(lambda: watching.stderr.count("layres") > 1)
     assert "meanwhile" not in watching.stdout
     swap_in(project.config, good)
-    watching.wait_for(f"{scene.namespace}/meanwhile")
+    watching.wait_for(f"{scenario.namespace}/meanwhile")
     assert watching.stop().exit_code == 0
-    assert scene.cluster.secrets(scene.namespace) == {}
+    assert scenario.cluster.secrets(scenario.namespace) == {}

@@ -17,44 +17,44 @@ from tests.support.daemon import WEBHOOK_SECRET
 from tests.support.gitea import running_gitea
 
 
-def test_each_trouble_is_told_once_when_it_starts_and_ends(scene, project, proxy, receiver):
+def test_each_problem_is_reported_once_when_it_starts_and_ends(scenario, project, proxy, receiver):
     plain, slack = receiver(), receiver()
     project.use(one=proxy)
     project.configure(
         notifications=[plain.entry(), slack.entry("slack")], prune={"secrets": "delete"}
     )
-    scene.define("doomed", "old")
-    scene.define("one", "api")
-    daemon = scene.start()
+    scenario.define("doomed", "old")
+    scenario.define("one", "api")
+    daemon = scenario.start()
     project.remove("old.yaml")
     daemon.push()
     daemon.settle()
 
     refusal = {"kind": "Status", "reason": "Invalid", "message": "ask <!channel> & `them`"}
     proxy.on(Answer(422, body=refusal), times=None, method="PATCH", name="api")
-    scene.annotate("suspend", "true")
-    scene.edit()
-    scene.push("two", "api")
+    scenario.annotate("suspend", "true")
+    scenario.edit()
+    scenario.push("two", "api")
     held = plain.await_event(event="started", what="held")
     plain.await_event(event="started", what="failed")
     proxy.partition()
-    scene.await_state("unreachable")
+    scenario.await_state("unreachable")
     proxy.heal()
-    scene.await_state("ok")
+    scenario.await_state("ok")
     proxy.reset()
-    scene.annotate("suspend", None)
-    scene.await_password("two", "api")
-    scene.await_log("resolved", action="held")
-    scene.await_log("resolved", action="failed")
+    scenario.annotate("suspend", None)
+    scenario.await_password("two", "api")
+    scenario.await_log("resolved", action="held")
+    scenario.await_log("resolved", action="failed")
     daemon.process.stop()  # Which sends what is still being gathered.
 
-    told = [(it["event"], it["what"], it["name"]) for it in plain.events()]
-    troubles = [("held", "db"), ("failed", "api"), ("unreachable", None)]
-    expected = [(event, *trouble) for event in ("started", "ended") for trouble in troubles]
-    assert sorted(told) == sorted([("written", "delete", "old"), *expected])
+    sent = [(it["event"], it["what"], it["name"]) for it in plain.events()]
+    problems = [("held", "db"), ("failed", "api"), ("unreachable", None)]
+    expected = [(event, *problem) for event in ("started", "ended") for problem in problems]
+    assert sorted(sent) == sorted([("written", "delete", "old"), *expected])
     assert (held["cluster"], held["namespace"], held["hold"]) == (
         "one",
-        scene.namespace,
+        scenario.namespace,
         "suspended",
     )
     assert "suspend-" in held["commands"][0]
@@ -66,36 +66,36 @@ def test_each_trouble_is_told_once_when_it_starts_and_ends(scene, project, proxy
     assert "&lt;!channel&gt; &amp; 'them'" in text
 
 
-def test_bad_receivers_delay_nothing_and_their_urls_are_never_logged(scene, project, receiver):
+def test_bad_receivers_delay_nothing_and_their_urls_are_never_logged(scenario, project, receiver):
     hanging, endless, moved, flaky = receivers = [receiver() for _ in range(4)]
     hanging.answers, endless.answers = [hanging.hang], [endless.trickle]
     moved.answers, flaky.answers = [302], [503]
     project.configure(notifications=[it.entry() for it in receivers])
     good = flaky.url_file.read_text()
     flaky.url_file.unlink()
-    daemon = scene.start("--log-level", "debug")
-    assert "url_file: cannot read" in scene.await_log("warning")["reason"]
+    daemon = scenario.start("--log-level", "debug")
+    assert "url_file: cannot read" in scenario.await_log("warning")["reason"]
     flaky.url_file.write_text(good.replace("//", f"//user:{URL_SECRET}@"))
-    assert "user name or password" in scene.await_log("warning", 2)["reason"]
+    assert "user name or password" in scenario.await_log("warning", 2)["reason"]
     assert daemon.status().report["warnings"]
     flaky.url_file.write_text(good)
     eventually(lambda: not daemon.status().report["warnings"])
-    scene.annotate("suspend", "true")
-    scene.edit()
+    scenario.annotate("suspend", "true")
+    scenario.edit()
     eventually(lambda: hanging.posts)
-    scene.annotate("suspend", None)
-    scene.await_password("one")
+    scenario.annotate("suspend", None)
+    scenario.await_password("one")
 
     for patient in (endless, flaky):
         patient.await_event(event="ended")
     assert flaky.posts[0].body == flaky.posts[1].body
-    assert "302" in scene.await_log("a notification was not delivered")["reason"]
+    assert "302" in scenario.await_log("a notification was not delivered")["reason"]
     assert {post.path for post in moved.posts} == {f"/{URL_SECRET}"}
     assert daemon.metric("notifications_total", result="failure") == 1
     assert URL_SECRET not in daemon.process.stderr + daemon.get("/status")[1]
 
 
-def test_a_push_to_gitea_becomes_a_secret_and_a_commit_status(scene, project):
+def test_a_push_to_gitea_becomes_a_secret_and_a_commit_status(scenario, project):
     with running_gitea() as gitea:
         auth = {"username": gitea.user, "token_file": gitea.token_file}
         host = {"kind": "gitea", "api_url": gitea.api_url, "token_file": gitea.token_file}
@@ -115,11 +115,11 @@ def test_a_push_to_gitea_becomes_a_secret_and_a_commit_status(scene, project):
             return status["status"], status["description"]
 
         push()
-        daemon = scene.start("--log-level", "debug")
+        daemon = scenario.start("--log-level", "debug")
         gitea.add_webhook("secrets", daemon.url("webhook") + "/webhook", WEBHOOK_SECRET.decode())
-        scene.define("two")
+        scenario.define("two")
         assert status_of(push()) == ("success", "Applied to 1 cluster")
-        assert scene.password() == "two"
+        assert scenario.password() == "two"
         project.write_plain("db.yaml", project.read("db.yaml").replace("name: db", "name: bd"))
         state, description = status_of(push())
         assert (state, "1 problem found" in description) == ("failure", True)
@@ -133,20 +133,20 @@ def test_a_push_to_gitea_becomes_a_secret_and_a_commit_status(scene, project):
         ("gitlab", "/projects/team%2Fsecrets/statuses/", "name", "failed"),
     ],
 )
-def test_commit_statuses_have_the_hosts_shape(scene, project, receiver, kind, path, field, bad):
+def test_commit_statuses_have_the_hosts_shape(scenario, project, receiver, kind, path, field, bad):
     host, token = receiver(), project.folder / "token"
     token.write_text("sesame\n")
     entry = {"kind": kind, "api_url": f"{host.url}/", "token_file": token}
     project.configure(commit_status=entry | {"repository": "team/secrets"})
     host.answers = [422]  # Which no retry would change.
-    scene.start()
+    scenario.start()
     (post,) = eventually(lambda: host.posts)
     assert (post.path, post.headers["Authorization"]) == (path + project.commit(), "Bearer sesame")
     context = {field: f"secret-reconciler/{project.owner}"}
     assert post.body == {"state": "success", "description": "Applied to 1 cluster", **context}
 
-    scene.annotate("suspend", "true")
-    commit = scene.push("two")
+    scenario.annotate("suspend", "true")
+    commit = scenario.push("two")
     eventually(lambda: host.posts[-1].path == path + commit)
     description = "1 Secret held, waiting or failed"
     assert [it.body for it in host.posts[1:]] == [
@@ -162,13 +162,13 @@ def test_a_status_waits_for_discovery_and_is_set_again_by_a_leader_that_returns(
     entry = {"kind": "gitea", "api_url": host.url, "repository": "a/b", "token_file": host.url_file}
     settings = Settings(commit_status=entry)
     report = Report("abc", True, (ClusterReport("one", ClusterState.OK, "abc"),))
-    board = SimpleNamespace(applying=True, report=lambda: report)
+    store = SimpleNamespace(applying=True, report=lambda: report)
     now = SimpleNamespace()
-    poster = commit_status.CommitStatus(lambda: now.world, board, lambda: now.leads, lambda _: None)
+    poster = commit_status.CommitStatus(lambda: now.state, store, lambda: now.leads, lambda _: None)
 
     def posts(*, is_whole=True, leads=True):
         now.leads = leads
-        now.world = DaemonState(
+        now.state = DaemonState(
             settings, Fleet({"one": Cluster(Target("one"), None)}, is_whole=is_whole)
         )
         poster._post()

@@ -12,61 +12,61 @@ from reconciler.daemon.watchers.config import Reloader
 from sandbox.client import unique
 from sandbox.process import Port, eventually
 from sandbox.servers import write_kubeconfig
-from tests.daemon.scene import Gate, swap_in
+from tests.daemon.scenario import Gate, swap_in
 from tests.support.daemon import WEBHOOK_SECRET
 
 
-def test_a_bad_config_keeps_the_old_one_and_says_so(scene, project):
-    daemon = scene.start()
+def test_a_bad_config_keeps_the_old_one_and_says_so(scenario, project):
+    daemon = scenario.start()
     project.configure(prune={"secrest": "delete"})
-    scene.await_problem("the old one stays in force")
-    assert "secrest" in scene.problems()
+    scenario.await_problem("the old one stays in force")
+    assert "secrest" in scenario.problems()
     assert daemon.metric("config_valid") == 0
-    scene.push("two")
-    scene.await_password("two")
+    scenario.push("two")
+    scenario.await_password("two")
 
     with Port() as taken:
         taken.listen()
         project.configure(prune=None, server={"listen": taken.address})
-        scene.await_problem("cannot listen")
+        scenario.await_problem("cannot listen")
         token = project.folder / "token"
         project.configure(server={"token_file": token})
-        scene.await_problem("server.token_file")
+        scenario.await_problem("server.token_file")
     token.write_text("sesame")  # No watched file changes with this.
-    scene.await_log("config reloaded")
+    scenario.await_log("config reloaded")
     assert daemon.url().endswith(taken.address)
     assert daemon.get("/status")[0] == 401
     eventually(lambda: daemon.metric("config_valid") == 1)
 
 
-def test_clusters_are_added_paused_and_removed(scene, project, cluster2):
+def test_clusters_are_added_paused_and_removed(scenario, project, cluster2):
     project.configure(prune={"secrets": "delete"})
-    daemon, one = scene.start(), project.cluster_entry("one")
+    daemon, one = scenario.start(), project.cluster_entry("one")
     two = project.cluster_entry("two", cluster2)
     project.configure(clusters=[one, two])
-    scene.await_password("one", on=cluster2)
+    scenario.await_password("one", on=cluster2)
 
     project.configure(clusters=[one, two | {"paused": True}])
-    scene.await_state("paused", "two")
-    scene.push("two")
+    scenario.await_state("paused", "two")
+    scenario.push("two")
     daemon.settle("one")
-    assert scene.password(on=cluster2) == "one"
+    assert scenario.password(on=cluster2) == "one"
 
     project.configure(clusters=[two])
-    scene.await_password("two", on=cluster2)
-    scene.edit("left alone")
-    scene.push("three")
+    scenario.await_password("two", on=cluster2)
+    scenario.edit("left alone")
+    scenario.push("three")
     assert [it["name"] for it in daemon.settle().report["clusters"]] == ["two"]
-    assert scene.password() == "left alone"
+    assert scenario.password() == "left alone"
     assert 'cluster="one"' not in daemon.get("/metrics")[1]
 
 
-def test_a_corrected_config_or_commit_stops_the_deletion_under_way(scene, project, proxy):
+def test_a_corrected_config_or_commit_stops_the_deletion_under_way(scenario, project, proxy):
     project.use(one=proxy)
     project.configure(prune={"secrets": "delete"})
-    scene.define("kept", "kept")
-    daemon, good = scene.start(), project.commit()
-    uid = scene.cluster.secret(scene.namespace, "kept")["metadata"]["uid"]
+    scenario.define("kept", "kept")
+    daemon, good = scenario.start(), project.commit()
+    uid = scenario.cluster.secret(scenario.namespace, "kept")["metadata"]["uid"]
 
     @contextmanager
     def during_dry_run_after(mistake):
@@ -74,25 +74,25 @@ def test_a_corrected_config_or_commit_stops_the_deletion_under_way(scene, projec
         mistake()
         with gate:
             yield
-        scene.push(unique("next"))
+        scenario.push(unique("next"))
         daemon.settle()
-        assert scene.cluster.secret(scene.namespace, "kept")["metadata"]["uid"] == uid
+        assert scenario.cluster.secret(scenario.namespace, "kept")["metadata"]["uid"] == uid
 
     with during_dry_run_after(lambda: (project.remove("kept.yaml"), daemon.push())):
         project.git("checkout", good, "--", "kept.yaml")
-        scene.await_log("fetched", revision=daemon.push())
+        scenario.await_log("fetched", revision=daemon.push())
     with during_dry_run_after(lambda: project.configure(source={"ignore": ["kept.yaml"]})):
         project.configure(source={"ignore": None})
-        scene.await_log("config reloaded", 2)
+        scenario.await_log("config reloaded", 2)
 
 
-def test_the_age_key_is_rotated_without_a_restart(scene, project, monkeypatch):
+def test_the_age_key_is_rotated_without_a_restart(scenario, project, monkeypatch):
     """The recipe in docs/operating.md, then the loss of the only key."""
-    daemon, old = scene.start(), project.age_key.read_text()
-    before = scene.cluster.secret(scene.namespace, "db")
+    daemon, old = scenario.start(), project.age_key.read_text()
+    before = scenario.cluster.secret(scenario.namespace, "db")
     subprocess.run("age-keygen >> age.key", shell=True, cwd=project.folder, check=True)
     new = x25519.Identity.from_str(project.age_key.read_text().split()[-1])
-    scene.await_log("keys reloaded")
+    scenario.await_log("keys reloaded")
 
     rules = project.read(".sops.yaml").replace(project.recipient, str(new.to_public()))
     project.write_plain(".sops.yaml", rules)
@@ -102,16 +102,16 @@ def test_the_age_key_is_rotated_without_a_restart(scene, project, monkeypatch):
     wait = ("status", "--url", daemon.url(), "--wait", daemon.push())
     assert project.run(*wait).exit_code == 0
     swap_in(project.age_key, f"{new}\n")
-    scene.await_log("keys reloaded", 2)
-    assert scene.cluster.secret(scene.namespace, "db") == before
-    scene.edit()
-    scene.await_password("one")
+    scenario.await_log("keys reloaded", 2)
+    assert scenario.cluster.secret(scenario.namespace, "db") == before
+    scenario.edit()
+    scenario.await_password("one")
 
     swap_in(project.age_key, old)
-    scene.await_change(hold="unreadable")
-    scene.edit("while held")
+    scenario.await_change(hold="unreadable")
+    scenario.edit("while held")
     swap_in(project.age_key, f"{new}\n")
-    scene.await_password("one")
+    scenario.await_password("one")
 
 
 def project_volume(folder, files):
@@ -132,7 +132,7 @@ def project_volume(folder, files):
         old.rmdir()
 
 
-def test_each_symlink_swap_of_a_volume_is_noticed(scene, project):
+def test_each_symlink_swap_of_a_volume_is_noticed(scenario, project):
     volume, key = project.folder / "volume", project.age_key.read_text()
     project.configure(keys={"age_files": ["age.key"]}, webhook={"secret_file": "hook.secret"})
 
@@ -141,14 +141,14 @@ def test_each_symlink_swap_of_a_volume_is_noticed(scene, project):
         project_volume(volume, {"config.yaml": config, "age.key": key, "hook.secret": secret})
 
     swap("", WEBHOOK_SECRET.decode())
-    daemon = scene.start("--config", volume / "config.yaml")
-    scene.await_change(hold="unreadable")
+    daemon = scenario.start("--config", volume / "config.yaml")
+    scenario.await_change(hold="unreadable")
     for number in (1, 2):
         swap(key, f"secret {number}", expiry_warning=f"{number}d")
-        scene.await_log("config reloaded", number)
+        scenario.await_log("config reloaded", number)
         assert daemon.hook(f"secret {number}".encode()) == 202
         assert daemon.hook() == 401
-        scene.await_password("one")
+        scenario.await_password("one")
 
 
 @pytest.mark.parametrize("clusters", ["clusters: [{name: one}]", ""])
@@ -159,7 +159,7 @@ def test_credentials_are_followed_but_not_a_switch_of_context(tmp_path, monkeypa
 
     def access():
         reloader.refresh(lambda _: lambda: None)
-        return reloader.setup.listed[0].access
+        return reloader.loaded.listed[0].access
 
     use("dev", "prod", token="old")
     monkeypatch.setenv("KUBECONFIG", str(tmp_path / "kubeconfig"))
@@ -172,6 +172,6 @@ def test_credentials_are_followed_but_not_a_switch_of_context(tmp_path, monkeypa
         assert access().server == "https://dev.invalid:443"
         use("prod", token="new")
         eventually(lambda: access() is None)
-        assert "has no context dev" in reloader.setup.listed[0].reason
+        assert "has no context dev" in reloader.loaded.listed[0].reason
     finally:
         reloader.stop()

@@ -17,36 +17,36 @@ CANARY = "canary-6f1c0e9d2b7a"
 MANUAL = Path(__file__).parents[2] / "docs/operating.md"
 
 
-def test_no_value_gets_out_even_when_the_server_quotes_it(scene, project, receiver):
+def test_no_value_gets_out_even_when_the_server_quotes_it(scenario, project, receiver):
     plain, slack = receiver(), receiver()
     project.configure(notifications=[plain.entry(), slack.entry("slack")])
-    scene.define(CANARY)
+    scenario.define(CANARY)
     project.write_plain("broken.yaml", f"kind: Secret\nstringData: {{a: {CANARY}\n  b: [")
-    daemon = scene.start("--log-level", "debug")
+    daemon = scenario.start("--log-level", "debug")
     seen = [daemon.get(path)[1] for path in ("/status", "/")]
     project.remove("broken.yaml")
     daemon.push()
-    scene.await_password(CANARY)
-    scene.edit(f"{CANARY}-by-hand")
-    scene.await_password(CANARY)
-    with scene.cluster.webhook(scene.namespace) as webhook:
+    scenario.await_password(CANARY)
+    scenario.edit(f"{CANARY}-by-hand")
+    scenario.await_password(CANARY)
+    with scenario.cluster.webhook(scenario.namespace) as webhook:
         webhook.echo()
-        scene.push(f"{CANARY}-refused")
-        scene.await_change(action="failed")
+        scenario.push(f"{CANARY}-refused")
+        scenario.await_change(action="failed")
         plain.await_event(what="failed")
-        eventually(lambda: scene.events("Failed") and "Failed" in str(slack.posts))
+        eventually(lambda: scenario.events("Failed") and "Failed" in str(slack.posts))
         seen += (daemon.get(path)[1] for path in ("/status", "/metrics", "/"))
     assert daemon.logs("request")
-    seen += (daemon.process.stop().output, str([scene.events(), plain.posts, slack.posts]))
+    seen += (daemon.process.stop().output, str([scenario.events(), plain.posts, slack.posts]))
     for text in seen:
         assert CANARY not in text
         assert base64.b64encode(CANARY.encode())[:24].decode() not in text
 
 
-def test_a_file_name_cannot_forge_a_log_line(scene, project):
+def test_a_file_name_cannot_forge_a_log_line(scenario, project):
     forged = '\n2030-01-01T00:00:00.000Z error forged\r\x1b[2J\u2028" level="x'
     project.write_plain(f"a{forged}.yaml", "kind: Secret\nstringData: [")
-    daemon = scene.start()
+    daemon = scenario.start()
     assert any("forged" in it["reason"] for it in daemon.logs("problem", level="warning"))
     assert daemon.process.stop().stdout == ""
 
@@ -59,9 +59,9 @@ def test_a_file_name_cannot_forge_a_log_line(scene, project):
     assert any("forged" in it for it in lines)
 
 
-def test_the_page_and_status_ask_for_the_token_and_probes_do_not(scene, project):
+def test_the_page_and_status_ask_for_the_token_and_probes_do_not(scenario, project):
     project.configure(server={"listen": "0.0.0.0:0"})
-    daemon = scene.launch("--apply")
+    daemon = scenario.launch("--apply")
     url = daemon.url().replace("0.0.0.0", "127.0.0.1")
     warnings = [it["message"] for it in daemon.logs(level="warning")]
     assert warnings == [
@@ -70,7 +70,7 @@ def test_the_page_and_status_ask_for_the_token_and_probes_do_not(scene, project)
     token = project.folder / "token"
     token.write_text("\ufeffsesame\r\n")
     project.configure(server={"listen": "127.0.0.1:0", "token_file": token})
-    scene.await_log("config reloaded")
+    scenario.await_log("config reloaded")
     assert daemon.url() != url
     url, bearer = daemon.url(), {"Authorization": "Bearer sesame"}
 
@@ -93,7 +93,7 @@ def test_the_page_and_status_ask_for_the_token_and_probes_do_not(scene, project)
 
     _, page, headers = daemon.get("/", **bearer)
     assert "default-src 'none'" in headers["Content-Security-Policy"]
-    assert scene.namespace in page
+    assert scenario.namespace in page
     assets = set(re.findall(r'(?:src|href)="/?(static/[^"]+)"', page))
     assert len(assets) == 3
     for path in (*assets, "healthz", "readyz", "metrics"):
@@ -104,12 +104,12 @@ def test_the_page_and_status_ask_for_the_token_and_probes_do_not(scene, project)
     assert http(daemon.url("webhook") + "/status", headers=bearer)[0] == 404
 
 
-def test_the_metrics_are_those_of_the_manual_and_name_no_secret(scene, project):
-    certificate, key = (path.read_text() for path in scene.cluster.authority.issue())
+def test_the_metrics_are_those_of_the_manual_and_name_no_secret(scenario, project):
+    certificate, key = (path.read_text() for path in scenario.cluster.authority.issue())
     data = {"tls.crt": certificate, "tls.key": key}
     project.write("tls.yaml", project.secret("site-tls", data, type="kubernetes.io/tls"))
     project.configure(expiry_warning="400d")
-    daemon = scene.start()
+    daemon = scenario.start()
     text = daemon.get("/metrics")[1]
     served = {
         sample.name.removeprefix("secret_reconciler_"): set(sample.labels)
@@ -120,29 +120,29 @@ def test_the_metrics_are_those_of_the_manual_and_name_no_secret(scene, project):
     section = MANUAL.read_text().split("\n## Metrics\n")[1].split("\n## ")[0]
     rows = re.findall(r"(?m)^\| `(\w+)` \|([^|]*)\|", section)
     assert served == {name: set(re.findall(r"`(\w+)`", labels)) for name, labels in rows}
-    assert scene.namespace not in text
+    assert scenario.namespace not in text
     assert "site-tls" not in text
 
     end = x509.load_pem_x509_certificate(certificate.encode()).not_valid_after_utc
     assert daemon.metric("certificate_expiry_timestamp_seconds", cluster="one") == end.timestamp()
-    assert f"site-tls expires on {end:%Y-%m-%d}" in scene.await_log("warning")["reason"]
+    assert f"site-tls expires on {end:%Y-%m-%d}" in scenario.await_log("warning")["reason"]
     assert daemon.metric("writes_total", cluster="one", action="create") == 2
     assert daemon.metric("cluster_state", cluster="one", state="ok") == 1
 
 
-def test_events_tell_of_writes_and_holds_and_how_to_keep_an_edit(scene, project):
+def test_events_report_writes_and_holds_and_how_to_keep_an_edit(scenario, project):
     """It ends with the emergency edit of docs/operating.md."""
     project.configure(prune={"secrets": "delete"})
-    scene.define("doomed", "old")
-    daemon = scene.start()
+    scenario.define("doomed", "old")
+    daemon = scenario.start()
     project.remove("old.yaml")
-    commit = scene.push("two")
+    commit = scenario.push("two")
     daemon.settle()
-    scene.edit()
-    (reverted,) = eventually(lambda: scene.events("Reverted"))
-    (updated,) = eventually(lambda: scene.events("Updated"))
-    (deleted,) = scene.events("Deleted")
-    uid = scene.cluster.secret(scene.namespace, "db")["metadata"]["uid"]
+    scenario.edit()
+    (reverted,) = eventually(lambda: scenario.events("Reverted"))
+    (updated,) = eventually(lambda: scenario.events("Updated"))
+    (deleted,) = scenario.events("Deleted")
+    uid = scenario.cluster.secret(scenario.namespace, "db")["metadata"]["uid"]
     assert (updated["type"], updated["involvedObject"]["uid"]) == ("Normal", uid)
     assert commit[:7] in updated["message"]
     assert "password" in updated["message"]
@@ -150,29 +150,29 @@ def test_events_tell_of_writes_and_holds_and_how_to_keep_an_edit(scene, project)
 
     def kubectl(command):
         program, *args = shlex.split(command)
-        kubeconfig = f"--kubeconfig={scene.cluster.kubeconfig}"
+        kubeconfig = f"--kubeconfig={scenario.cluster.kubeconfig}"
         subprocess.run([program, kubeconfig, *args], check=True, timeout=60)
 
     kubectl(reverted["message"].split("`")[1])
     patch = json.dumps({"stringData": {"password": "emergency"}})
-    kubectl(f"kubectl -n {scene.namespace} patch secret db --type merge -p '{patch}'")
-    (held,) = eventually(lambda: scene.events("Held"))
+    kubectl(f"kubectl -n {scenario.namespace} patch secret db --type merge -p '{patch}'")
+    (held,) = eventually(lambda: scenario.events("Held"))
     assert held["message"].startswith("suspended: ")
-    assert scene.password() == "emergency"
-    scene.push("emergency")
+    assert scenario.password() == "emergency"
+    scenario.push("emergency")
     assert daemon.settle().change("db")["action"] == "unchanged"
     kubectl(held["message"][held["message"].rindex("kubectl") :])
-    scene.edit()
-    scene.await_password("emergency")
+    scenario.edit()
+    scenario.await_password("emergency")
 
 
-def test_status_waits_for_the_chosen_clusters(scene, project, proxy, cluster2):
+def test_status_waits_for_the_chosen_clusters(scenario, project, proxy, cluster2):
     entries = [
         project.cluster_entry("one", proxy, labels={"env": "dev"}),
         project.cluster_entry("two", cluster2, labels={"env": "prod"}),
     ]
     project.configure(clusters=entries)
-    daemon, first = scene.start(), project.commit()
+    daemon, first = scenario.start(), project.commit()
 
     def status(*args, env=None):
         return project.run("status", "--url", daemon.url(), "--output", "json", *args, env=env)
@@ -184,7 +184,7 @@ def test_status_waits_for_the_chosen_clusters(scene, project, proxy, cluster2):
     assert status("--cluster", "three").exit_code == status("--selector", "env=qa").exit_code == 2
 
     proxy.partition(silent=True)
-    second = scene.push("two")
+    second = scenario.push("two")
     for choice in (("--cluster", "two"), ("--selector", "env=prod")):
         result = status("--wait", second[:8], *choice)
         assert (result.exit_code, result.cluster()["revision"]) == (0, second)
@@ -195,4 +195,4 @@ def test_status_waits_for_the_chosen_clusters(scene, project, proxy, cluster2):
 
     proxy.heal()
     assert status("--wait", second).cluster("one")["revision"] == second
-    assert scene.password() == "two"
+    assert scenario.password() == "two"

@@ -10,8 +10,9 @@ import pytest
 
 from reconciler.config.fields import Address
 from reconciler.config.source import SourceSettings
+from reconciler.config.webhook import read_secret
 from reconciler.daemon.server.http import MOST_CONNECTIONS, Listener
-from reconciler.daemon.server.webhook import BODY_BYTES, read_secret, webhook_app
+from reconciler.daemon.server.webhook import BODY_BYTES, webhook_app
 from reconciler.model.errors import ConfigError
 from reconciler.model.limits import MIB
 from reconciler.source.repository import GitSource

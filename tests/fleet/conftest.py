@@ -1,6 +1,6 @@
 import pytest
 
-from tests.fleet.scenery import Management
+from tests.fleet.helpers import Management
 
 
 @pytest.fixture

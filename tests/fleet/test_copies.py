@@ -4,7 +4,7 @@ import pytest
 
 from sandbox.client import unique
 from sandbox.proxy import FaultProxy
-from tests.fleet.scenery import (
+from tests.fleet.helpers import (
     OWNER_LABEL,
     await_action,
     await_data,

@@ -5,9 +5,9 @@ import os
 
 import pytest
 
-from tests.fleet.scenery import define
+from tests.fleet.helpers import define
 
-# Python's audit events tell of each file that the process opens and each program that it starts.
+# Python's audit events report each file that the process opens and each program that it starts.
 _TRACER = """
 import json, os, sys
 trace = os.open(os.environ["TRACE"], os.O_WRONLY | os.O_APPEND | os.O_CREAT)

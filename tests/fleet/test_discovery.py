@@ -4,7 +4,7 @@ import pytest
 
 from sandbox.client import unique
 from sandbox.proxy import Answer, FaultProxy
-from tests.fleet.scenery import (
+from tests.fleet.helpers import (
     argo_config,
     await_data,
     await_state,
@@ -89,15 +89,15 @@ def test_two_clusters_of_one_name_are_neither_written_nor_copied_from(
     project, mgmt, cluster, cluster2
 ):
     elsewhere = cluster.create_namespace()
-    mgmt.add("twin", cluster2.kubeconfig)
-    mgmt.add("twin", cluster2.kubeconfig, namespace=elsewhere)
+    mgmt.add("second", cluster2.kubeconfig)
+    mgmt.add("second", cluster2.kubeconfig, namespace=elsewhere)
     mgmt.discover(from_namespaces=[mgmt.namespace, elsewhere], target=True)
     cluster2.create_secret(project.namespace, "source", DATA)
     project.configure(copy_sources=["*/*/*"])
-    define(project, "copy", copy_from=f"twin/{project.namespace}/source")
+    define(project, "copy", copy_from=f"second/{project.namespace}/source")
     result = project.apply()
     assert result.exit_code == 1
-    assert "2 clusters are named twin" in messages(result, "problems")
+    assert "2 clusters are named second" in messages(result, "problems")
     assert result.change("copy", "mgmt")["hold"] == "unreadable"
     assert cluster2.secrets(project.namespace).keys() == {"source"}
 

@@ -3,7 +3,7 @@
 import pytest
 
 from sandbox.client import unique
-from tests.fleet.scenery import (
+from tests.fleet.helpers import (
     await_data,
     define,
     fan_out,

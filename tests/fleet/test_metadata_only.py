@@ -1,7 +1,7 @@
 """Our labels and annotations on a Secret whose data is someone else's."""
 
 from sandbox.client import secret_manifest, secret_path
-from tests.fleet.scenery import OWNER_LABEL, await_action, define, metadata, start_daemon
+from tests.fleet.helpers import OWNER_LABEL, await_action, define, metadata, start_daemon
 from tests.support.project import eventually
 
 DATA = {"tls.crt": "c", "tls.key": "k"}

@@ -6,7 +6,7 @@ import pytest
 
 from reconciler.model.marks import RESTART_TOKEN
 from sandbox.proxy import Answer, Forward
-from tests.fleet.scenery import define, messages, metadata, start_daemon
+from tests.fleet.helpers import define, messages, metadata, start_daemon
 from tests.support.cluster import rule
 from tests.support.project import eventually
 

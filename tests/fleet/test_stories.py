@@ -1,7 +1,7 @@
 """The two recipes of docs/fleet.md, end to end under the daemon."""
 
 from sandbox.client import secret_manifest, secret_path, unique
-from tests.fleet.scenery import (
+from tests.fleet.helpers import (
     UP,
     await_data,
     await_state,

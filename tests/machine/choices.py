@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from tests.machine.world import BASE, CLUSTERS, SOURCE, Definition, Options, overlay_of
+from tests.machine.state import BASE, CLUSTERS, SOURCE, Definition, Options, overlay_of
 
 LAYERS = (BASE, *map(overlay_of, CLUSTERS))
 NAMES = ("db", "api", "tls", "pull")

@@ -1,4 +1,4 @@
-"""The rules: all that people and other tools do between passes, done to the model and a stage."""
+"""The rules: all that people and other tools do between passes, applied to model and backend."""
 
 from dataclasses import replace
 
@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
 from tests.machine import choices, promises
+from tests.machine.backend import PROTECT, RECORD, SUSPEND
 from tests.machine.model import WRITES, predict
-from tests.machine.stage import PROTECT, RECORD, SUSPEND
-from tests.machine.world import (
+from tests.machine.state import (
     BASE,
     CLUSTERS,
     FLUX_MARKS,
@@ -17,7 +17,7 @@ from tests.machine.world import (
     Options,
     Record,
     Secret,
-    World,
+    State,
 )
 
 RULES = []
@@ -32,7 +32,7 @@ def step(act):
 
     def play(self):
         if self.dice.random() < 0.25:
-            self.mend()
+            self.repair()
         self.history.append(f"{act.__name__}: {act(self, self.dice)}")
         if self.dice.random() < 0.6:
             self.reconcile(choices.options(self.dice))
@@ -45,9 +45,9 @@ def step(act):
 class Machine(RuleBasedStateMachine):
     """`seen` counts the actions and holds that were reported. Rules may return details."""
 
-    def __init__(self, stage, seen):
+    def __init__(self, backend, seen):
         super().__init__()
-        self.stage, self.seen, self.world = stage, seen, World()
+        self.backend, self.seen, self.state = backend, seen, State()
         self.history, self._committed = [], None
 
     @initialize(dice=st.randoms(use_true_random=True))
@@ -60,56 +60,56 @@ class Machine(RuleBasedStateMachine):
         self._create(SOURCE, Secret(choices.data(dice)))
         for name in choices.NAMES:
             for layer in (BASE, dice.choice(choices.LAYERS)):
-                self.world.git[layer, name] = choices.definition(dice, layer, name)
+                self.state.git[layer, name] = choices.definition(dice, layer, name)
         self.reconcile(Options())
 
     @step
     def define(self, dice):
         file = dice.choice(choices.LAYERS), dice.choice(choices.NAMES)
-        self.world.git[file] = choices.definition(dice, *file)
-        return file, self.world.git[file]
+        self.state.git[file] = choices.definition(dice, *file)
+        return file, self.state.git[file]
 
     @step
     def revise(self, dice):
-        for file in choices.some(dice, self.world.git, 2):
-            self.world.git[file] = choices.revised(dice, self.world.git[file], file[0])
+        for file in choices.some(dice, self.state.git, 2):
+            self.state.git[file] = choices.revised(dice, self.state.git[file], file[0])
 
     @step
     def drop(self, dice):
-        for file in choices.some(dice, self.world.git, dice.randint(1, 2)):
-            del self.world.git[file]
+        for file in choices.some(dice, self.state.git, dice.randint(1, 2)):
+            del self.state.git[file]
 
     @step
     def hand_over(self, dice):
         """Leaves a Secret's data to someone else, and then, as often as not, the rest of it too."""
-        for file in choices.some(dice, self.world.git):
+        for file in choices.some(dice, self.state.git):
             fields = {"data": {}, "copy_from": None, "metadata_only": True}
-            self.world.git[file] = replace(self.world.git[file], **fields)
+            self.state.git[file] = replace(self.state.git[file], **fields)
             self.reconcile(choices.options(dice))
             if dice.random() < 0.5:
-                del self.world.git[file]
+                del self.state.git[file]
 
     @step
     def move(self, dice):
-        for layer, name in choices.some(dice, self.world.git):
-            self.world.git.pop((layer, name))
+        for layer, name in choices.some(dice, self.state.git):
+            self.state.git.pop((layer, name))
             goal = dice.choice(choices.LAYERS)
             moved = choices.definition(dice, goal, name)
-            self.world.git[goal, name] = replace(moved, namespace=dice.choice(choices.NAMESPACES))
+            self.state.git[goal, name] = replace(moved, namespace=dice.choice(choices.NAMESPACES))
 
     @step
     def damage(self, dice):
-        world = self.world
+        state = self.state
         damage = dice.choice(["key", "key", "syntax", "syntax", "mac", "mac", None])
-        world.has_base &= bool(damage)
-        for file in choices.some(dice, world.git):
-            world.git[file] = replace(world.git[file], damage=damage)
+        state.has_base &= bool(damage)
+        for file in choices.some(dice, state.git):
+            state.git[file] = replace(state.git[file], damage=damage)
         return damage or "the base is gone"
 
     @step
     def drop_a_layer(self, dice):
         layer = dice.choice(choices.LAYERS)
-        self.world.git = {file: it for file, it in self.world.git.items() if file[0] != layer}
+        self.state.git = {file: it for file, it in self.state.git.items() if file[0] != layer}
         return layer
 
     @step
@@ -159,7 +159,7 @@ class Machine(RuleBasedStateMachine):
         if maker == "rival":
             record = Record("rival", address[1:], keys=frozenset(data))
             secret = Secret(data, {OWNER_LABEL: "rival"}, record=record)
-            marks = {RECORD: self.stage.rivals_record(*address, data)}
+            marks = {RECORD: self.backend.rivals_record(*address, data)}
         self._create(address, secret, marks)
         return address, maker
 
@@ -170,7 +170,7 @@ class Machine(RuleBasedStateMachine):
             if address[0] == cluster:
                 self._by_hand("restore", address, managed_fields)
                 self._keep(address, replace(old, owner_uid=None))
-        for namespace in list(self.world.clusters[cluster].owners):
+        for namespace in list(self.state.clusters[cluster].owners):
             self._set_owner(cluster, namespace, exists=True)
         return cluster, managed_fields
 
@@ -187,44 +187,44 @@ class Machine(RuleBasedStateMachine):
 
     @step
     def deny_or_allow(self, dice):
-        for name, cluster in self.world.clusters.items():
+        for name, cluster in self.state.clusters.items():
             cluster.denied = {
                 it for it in ("namespaces", "source", "owners") if dice.random() < 0.25
             }
-            self.stage.deny(name, cluster.denied)
-        return {name: it.denied for name, it in self.world.clusters.items()}
+            self.backend.deny(name, cluster.denied)
+        return {name: it.denied for name, it in self.state.clusters.items()}
 
-    def mend(self):
-        self.history.append("all damage is mended")
-        self.world.has_base = True
-        self.world.git = {file: replace(it, damage=None) for file, it in self.world.git.items()}
+    def repair(self):
+        self.history.append("all damage is repaired")
+        self.state.has_base = True
+        self.state.git = {file: replace(it, damage=None) for file, it in self.state.git.items()}
 
     def reconcile(self, options):
         self.history.append(f"a pass with {options}")
-        if (files := self.stage.files(self.world)) != self._committed:
-            self.stage.commit(files)
+        if (files := self.backend.files(self.state)) != self._committed:
+            self.backend.commit(files)
             self._committed = files
-        untouched = self.stage.contents()
-        preview = self.stage.run(options, apply=False)
-        assert self.stage.contents() == untouched, "the preview wrote"
+        untouched = self.backend.contents()
+        preview = self.backend.run(options, apply=False)
+        assert self.backend.contents() == untouched, "the preview wrote"
         first, contents = self._apply(options, untouched)
         assert first == preview, "the apply differs from its preview"
         self.seen.update(it.hold or it.action for it in first.values())
         if any(it.action in WRITES for it in first.values()):
             second, _ = self._apply(options, contents)
-            promises.a_second_pass_writes_nothing(self.world, first, second)
+            promises.a_second_pass_writes_nothing(self.state, first, second)
 
     def _apply(self, options, old):
-        verdicts, before = predict(self.world, options), self._secrets()
-        outcomes = self.stage.run(options, apply=True)
-        new = self.stage.contents()
-        after = {address: self.stage.as_modelled(it) for address, it in new.items()}
+        verdicts, before = predict(self.state, options), self._secrets()
+        outcomes = self.backend.run(options, apply=True)
+        new = self.backend.contents()
+        after = {address: self.backend.as_modelled(it) for address, it in new.items()}
         kept = {it for it in old if it in new and _uid(old[it]) == _uid(new[it])}
         try:
             promises.nothing_unowned_or_protected_is_deleted(before, after, kept)
             promises.foreign_keys_survive_under_owned(before, after, options)
-            promises.no_base_value_replaces_an_unreadable_overlay(self.world, before, after)
-            promises.the_report_tells_what_happened(outcomes, before, after)
+            promises.no_base_value_replaces_an_unreadable_overlay(self.state, before, after)
+            promises.the_report_shows_what_happened(outcomes, before, after)
             promises.agrees_with_the_model(outcomes, verdicts)
             expected = before | {
                 key: it.result for key, it in verdicts.items() if it.action in WRITES
@@ -234,7 +234,7 @@ class Machine(RuleBasedStateMachine):
                 if address in kept and secret == before[address]:
                     assert new[address] == old[address], f"{address} was written needlessly"
         except AssertionError as error:
-            error.add_note(_described(self.history, self.world))
+            error.add_note(_described(self.history, self.state))
             raise
         self.seen.update("let go" for it in kept if before[it].record and not after[it].record)
         for address, secret in expected.items():
@@ -244,20 +244,20 @@ class Machine(RuleBasedStateMachine):
     def _secrets(self):
         return {
             (name, *secret): it
-            for name, cluster in self.world.clusters.items()
+            for name, cluster in self.state.clusters.items()
             for secret, it in cluster.secrets.items()
         }
 
     def _namespace(self, dice, cluster):
-        return dice.choice(sorted(self.world.clusters[cluster].namespaces))
+        return dice.choice(sorted(self.state.clusters[cluster].namespaces))
 
     def _by_hand(self, method, address, *args, **fields):
         cluster, namespace, name = address
-        act = getattr(self.stage.clusters[cluster], method)
-        return act(self.stage.prefix + namespace, name, *args, **fields)
+        act = getattr(self.backend.clusters[cluster], method)
+        return act(self.backend.prefix + namespace, name, *args, **fields)
 
     def _keep(self, address, secret):
-        secrets = self.world.clusters[address[0]].secrets
+        secrets = self.state.clusters[address[0]].secrets
         secrets[address[1:]] = secret
         if secret is None:
             del secrets[address[1:]]
@@ -266,7 +266,7 @@ class Machine(RuleBasedStateMachine):
         self._delete(address)
         labels = dict(secret.labels)
         if OWNER_LABEL in labels:
-            labels[OWNER_LABEL] = self.stage.prefix + labels[OWNER_LABEL]
+            labels[OWNER_LABEL] = self.backend.prefix + labels[OWNER_LABEL]
         fields = {"labels": labels, "annotations": annotations, "type": secret.type}
         self._by_hand("create_secret", address, secret.data, **fields)
         self._keep(address, secret)
@@ -286,13 +286,13 @@ class Machine(RuleBasedStateMachine):
             self._keep(address, None)
 
     def _set_namespace(self, cluster, name, selected):
-        self.world.clusters[cluster].namespaces[name] = selected
-        labels = {f"{self.stage.prefix}tls": "yes" if selected else "no"}
-        self.stage.set_namespace(cluster, name, labels)
+        self.state.clusters[cluster].namespaces[name] = selected
+        labels = {f"{self.backend.prefix}tls": "yes" if selected else "no"}
+        self.backend.set_namespace(cluster, name, labels)
 
     def _set_owner(self, cluster, namespace, exists):
-        owners = self.world.clusters[cluster].owners
-        owners[namespace] = self.stage.set_owner(cluster, namespace, exists)
+        owners = self.state.clusters[cluster].owners
+        owners[namespace] = self.backend.set_owner(cluster, namespace, exists)
         if not exists:
             del owners[namespace]
 
@@ -301,10 +301,10 @@ def _uid(secret):
     return secret["metadata"]["uid"]
 
 
-def _described(history, world):
-    lines = [*history, f"Before the pass, with has_base={world.has_base}:"]
-    lines += (f"{file}: {it}" for file, it in sorted(world.git.items()))
-    for name, cluster in world.clusters.items():
+def _described(history, state):
+    lines = [*history, f"Before the pass, with has_base={state.has_base}:"]
+    lines += (f"{file}: {it}" for file, it in sorted(state.git.items()))
+    for name, cluster in state.clusters.items():
         lines.append(f"{name}: {replace(cluster, secrets={})}")
         lines += (f"{(name, *secret)}: {it}" for secret, it in sorted(cluster.secrets.items()))
     return "\n".join(lines)

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field, replace
 
-from tests.machine.wishes import INVALID, UNKNOWN, Wishes
-from tests.machine.world import FLUX_MARKS, OPAQUE, OWNER_LABEL, US, Record, Secret
+from tests.machine.desired import INVALID, UNKNOWN, DesiredModel
+from tests.machine.state import FLUX_MARKS, OPAQUE, OWNER_LABEL, US, Record, Secret
 
 WRITES = {"create", "update", "recreate", "delete"}
 DELETIONS = {"recreate", "delete"}
@@ -24,28 +24,28 @@ class Verdict:
         return "held" if self.holds else "waiting" if self.waits else self.intent
 
 
-def predict(world, options):
+def predict(state, options):
     """A Verdict for each cluster, namespace and name that the pass should report."""
-    passes = {name: _Pass(world, name, options) for name in world.clusters}
+    passes = {name: _Pass(state, name, options) for name in state.clusters}
     for one in passes.values():
         one.hold_deletions(passes.values())
     return {(name, *key): it for name, one in passes.items() for key, it in one.verdicts.items()}
 
 
 class _Pass:
-    def __init__(self, world, name, options):
-        self.world, self.cluster, self.options = world, world.clusters[name], options
-        self.wishes = Wishes(world, name)
+    def __init__(self, state, name, options):
+        self.state, self.cluster, self.options = state, state.clusters[name], options
+        self.desired = DesiredModel(state, name)
         listed = {
             secret
             for secret, live in self.cluster.secrets.items()
             if live.is_ours(secret) and live.labels.get(OWNER_LABEL) == US
         }
-        self.verdicts = {secret: self._judge(secret) for secret in {*self.wishes.wanted, *listed}}
+        self.verdicts = {secret: self._judge(secret) for secret in {*self.desired.wanted, *listed}}
         self.arrived = {
             secret[1]
             for secret, it in self.verdicts.items()
-            if secret in self.wishes.wanted
+            if secret in self.desired.wanted
             and it.action in {"create", "update", "unchanged"}
             and not _is_metadata_only(it)
         }
@@ -54,9 +54,9 @@ class _Pass:
         doomed = {key: it for key, it in self.verdicts.items() if it.intent in DELETIONS}
         count = sum(it.counts for it in doomed.values())
         for (_, name), verdict in doomed.items():
-            if self.wishes.broken:
+            if self.desired.broken:
                 verdict.holds.add("unreadable")
-            if count > self.options.max_deletions or not self.wishes.wanted:
+            if count > self.options.max_deletions or not self.desired.wanted:
                 verdict.holds |= {"deletion-limit"} - self.options.allow
             awaited = any(it.awaits(name) for it in fleet)
             if (
@@ -67,19 +67,19 @@ class _Pass:
                 verdict.holds |= {"still-needed"} - self.options.allow
 
     def awaits(self, name):
-        wishes = self.wishes
-        hidden = name in wishes.unknown_names | wishes.hidden_names or not self.world.has_base
+        desired = self.desired
+        hidden = name in desired.unknown_names | desired.hidden_names or not self.state.has_base
         return hidden or any(
             secret[1] == name and ("unreadable" in it.holds or not _is_metadata_only(it))
             for secret, it in self.verdicts.items()
-            if secret in wishes.wanted
+            if secret in desired.wanted
         )
 
     def _judge(self, secret):
-        live, wanted = self.cluster.secrets.get(secret), self.wishes.wanted.get(secret)
+        live, wanted = self.cluster.secrets.get(secret), self.desired.wanted.get(secret)
         if wanted == INVALID:
             return Verdict("failed")
-        if self.wishes.is_absent(secret):
+        if self.desired.is_absent(secret):
             verdict = self._dropped(live)
         elif wanted in (None, UNKNOWN):
             verdict = Verdict("unchanged", holds={"unreadable"})
@@ -105,7 +105,7 @@ class _Pass:
             "lost-layer": self._has_lost_layer(record),
             "foreign-keys": self._kept(live, record, record),
         }
-        return Verdict("delete", holds=_standing(holds))
+        return Verdict("delete", holds=_in_force(holds))
 
     def _defined(self, secret, wanted, live):
         namespace = secret[0]
@@ -118,23 +118,23 @@ class _Pass:
         )
         holds = {"unreadable": wanted.has_owner and "owners" in self.cluster.denied}
         if not live:
-            return Verdict("create", result, _standing(holds), waits)
+            return Verdict("create", result, _in_force(holds), waits)
         holds["other-owner"] = (live.record_for(secret) and not live.is_ours(secret)) or (
             FLUX_MARKS.keys() & live.labels.keys() and not wanted.metadata_only
         )
         holds["lost-layer"] = self._has_lost_layer(ours) and result.data != live.data
         if result.type == live.type:
             intent = "unchanged" if result == live else "update"
-            return Verdict(intent, result, _standing(holds), waits)
+            return Verdict(intent, result, _in_force(holds), waits)
         holds["immutable"] = result.protected or not wanted.recreate
         holds["foreign-keys"] = result.data.keys() - wanted.data.keys()
-        return Verdict("recreate", replace(result, data=wanted.data), _standing(holds), waits)
+        return Verdict("recreate", replace(result, data=wanted.data), _in_force(holds), waits)
 
     def _written(self, secret, wanted, live, ours):
         record = Record(
             US,
             secret,
-            self.wishes.layers_of[secret],
+            self.desired.layers_of[secret],
             frozenset(wanted.data),
             frozenset(wanted.labels),
             wanted.metadata_only,
@@ -163,7 +163,7 @@ class _Pass:
         return {key: it for key, it in foreign.items() if spares_all or key == rules.keep_key}
 
     def _has_lost_layer(self, record):
-        return not self.wishes.layers.issuperset(record.layers)
+        return not self.desired.layers.issuperset(record.layers)
 
 
 def _is_metadata_only(verdict):
@@ -174,5 +174,5 @@ def _without(mapping, names):
     return {key: value for key, value in mapping.items() if key not in names}
 
 
-def _standing(holds):
+def _in_force(holds):
     return {hold for hold, stands in holds.items() if stands}

@@ -1,8 +1,8 @@
 """What must be true of every pass. Only `agrees_with_the_model` uses the model's verdicts."""
 
+from tests.machine.desired import source_of
 from tests.machine.model import DELETIONS, WRITES
-from tests.machine.wishes import source_of
-from tests.machine.world import overlay_of
+from tests.machine.state import overlay_of
 
 
 def nothing_unowned_or_protected_is_deleted(before, after, survivors):
@@ -29,15 +29,15 @@ def foreign_keys_survive_under_owned(before, after, options):
             assert new.data.get(key) == old.data[key], f"{address} lost its foreign key {key}"
 
 
-def no_base_value_replaces_an_unreadable_overlay(world, before, after):
-    for cluster in world.clusters:
-        for (layer, name), it in world.git.items():
+def no_base_value_replaces_an_unreadable_overlay(state, before, after):
+    for cluster in state.clusters:
+        for (layer, name), it in state.git.items():
             if it.damage and layer == overlay_of(cluster):
                 address = (cluster, it.namespace, name)
                 assert after.get(address) == before.get(address), f"{address} was written"
 
 
-def the_report_tells_what_happened(outcomes, before, after):
+def the_report_shows_what_happened(outcomes, before, after):
     for address in before.keys() | after.keys():
         old, new, said = before.get(address), after.get(address), outcomes.get(address)
         assert (old != new) == bool(said and said.action in WRITES), (address, said, old, new)
@@ -62,15 +62,15 @@ def agrees_with_the_model(outcomes, verdicts):
         assert said[:2] in fitting, f"{address}: {said}, but expected {verdict}"
 
 
-def a_second_pass_writes_nothing(world, first, second):
+def a_second_pass_writes_nothing(state, first, second):
     """Except for a copy whose source the first pass wrote, since sources are read before writes,
     and for the delete that ends a move whose Secret has only now arrived, as that copy or by a
     recreate."""
     written = {address for address, it in first.items() if it.action in WRITES}
     lagging = {
         (cluster, name)
-        for cluster in world.clusters
-        for (_, name), it in world.git.items()
+        for cluster in state.clusters
+        for (_, name), it in state.git.items()
         if it.copy_from and source_of(it, cluster) in written
     }
     late = {name for _, name in lagging}

@@ -22,13 +22,13 @@ from reconciler.plan.memory import Plan
 from reconciler.plan.planner import Planner
 from reconciler.plan.policy import Policy
 from sandbox.client import encode, secret_manifest
-from tests.machine.stage import OWNER, RECORD, Stage
-from tests.machine.world import CLUSTERS, OPAQUE, OWNER_LABEL, SOURCE, US, Options, Outcome
+from tests.machine.backend import OWNER, RECORD, Backend
+from tests.machine.state import CLUSTERS, OPAQUE, OWNER_LABEL, SOURCE, US, Options, Outcome
 
 _UNREADABLE = Blocked("it cannot be read", "Allow that.")
 
 
-class _Shelf:
+class _FakeCluster:
     """The objects of one cluster."""
 
     def __init__(self):
@@ -89,35 +89,35 @@ def _merged(old, new):
     return {key: it for key, it in ((old or {}) | new).items() if it is not None}
 
 
-class _Company(FleetStateReader):
-    def __init__(self, shelves):
+class _FleetState(FleetStateReader):
+    def __init__(self, fakes):
         super().__init__()
-        self._shelves, self.standings = shelves, {}
+        self._fakes, self.published = fakes, {}
 
-    def copy_sources(self, cluster, addresses, run):
+    def copy_sources(self, cluster, addresses, context):
         def read(address):
-            shelf = self._shelves[address.cluster]
-            found = shelf.secret(*address.id)
-            denied = address == SOURCE and "source" in shelf.denied
+            fake = self._fakes[address.cluster]
+            found = fake.secret(*address.id)
+            denied = address == SOURCE and "source" in fake.denied
             return copy_source(found) if found and not denied else _UNREADABLE
 
         return {address: read(address) for address in addresses}
 
-    def publish(self, cluster, standing):
-        self.standings[cluster] = standing
+    def publish(self, cluster, progress):
+        self.published[cluster] = progress
 
-    def standing_of(self, member, asker, run):
-        return self.standings[member.name]
+    def progress_of(self, cluster, asker, context):
+        return self.published[cluster.name]
 
 
-class PureStage(Stage):
-    """As in the daemon, one Library and one Composer for each cluster last from pass to pass."""
+class PureBackend(Backend):
+    """As in the daemon, the loader and each cluster's Composer are kept from pass to pass."""
 
     def __init__(self, spoilt, key_file):
         super().__init__(spoilt)
-        self.clusters = {name: _Shelf() for name in CLUSTERS}
+        self.clusters = {name: _FakeCluster() for name in CLUSTERS}
         fields = {"keys": {"age_files": [key_file]}, "allow_plaintext": True}
-        self._library = CatalogLoader(Settings(**self.settings(Options()), **fields))
+        self._loader = CatalogLoader(Settings(**self.settings(Options()), **fields))
         self._composers = {name: Composer() for name in CLUSTERS}
         self._catalog = None
 
@@ -125,15 +125,15 @@ class PureStage(Stage):
         return text
 
     def commit(self, files):
-        self._catalog = self._library.catalog(snapshot_of(files))
+        self._catalog = self._loader.catalog(snapshot_of(files))
 
     def set_namespace(self, cluster, name, labels):
         self.clusters[cluster].namespaces[name] = Namespace(labels)
 
     def set_owner(self, cluster, namespace, exists):
-        shelf = self.clusters[cluster]
-        shelf.owners[namespace] = next(shelf.serial) if exists else None
-        return shelf.owners[namespace]
+        fake = self.clusters[cluster]
+        fake.owners[namespace] = next(fake.serial) if exists else None
+        return fake.owners[namespace]
 
     def deny(self, cluster, denied):
         self.clusters[cluster].denied = denied
@@ -141,76 +141,76 @@ class PureStage(Stage):
     def contents(self):
         return {
             (name, *secret): found
-            for name, shelf in self.clusters.items()
-            for secret, found in shelf.objects.items()
+            for name, fake in self.clusters.items()
+            for secret, found in fake.objects.items()
         }
 
     def run(self, options, *, apply):
         prune = (options.keys == "unknown", options.secrets == "delete", options.max_deletions)
         fleet = Fleet({name: Cluster(Target(name, {}, (), (), *prune), None) for name in CLUSTERS})
-        run, company = (
+        context, fleet_state = (
             ReconcileContext(self._catalog, fleet, ReconcileOptions(), None),
-            _Company(self.clusters),
+            _FleetState(self.clusters),
         )
         allowed = frozenset(map(Hold, options.allow))
         policies = {name: Policy(US, it, allowed=allowed) for name, it in fleet.targets.items()}
         for name, policy in policies.items():
-            company.publish(name, self._plan(policy, run, company))
+            fleet_state.publish(name, self._plan(policy, context, fleet_state))
         steps = {
             (name, *step.change.id): step
             for name, policy in policies.items()
-            for step in _with_deletions_judged(policy, run, company)
+            for step in _with_deletions_judged(policy, context, fleet_state)
         }
         for (name, *_), step in steps.items():
             if apply and step.action in WRITES:
                 self.clusters[name].carry_out(step)
         return {address: _outcome(step.change) for address, step in steps.items()}
 
-    def _plan(self, policy, run, company):
+    def _plan(self, policy, context, fleet_state):
         name = policy.target.name
-        shelf = self.clusters[name]
-        namespaces = None if "namespaces" in shelf.denied else dict(shelf.namespaces)
+        fake = self.clusters[name]
+        namespaces = None if "namespaces" in fake.denied else dict(fake.namespaces)
         desired = desired_for(
-            run.catalog,
+            context.catalog,
             policy.target,
             namespaces,
-            run.fleet.targets,
-            lambda addresses: company.copy_sources(name, addresses, run),
+            context.fleet.targets,
+            lambda addresses: fleet_state.copy_sources(name, addresses, context),
             composer=self._composers[name],
         ).desired
         live = {
             SecretId(*secret): parse_live(found)
-            for secret, found in shelf.objects.items()
+            for secret, found in fake.objects.items()
             if found["metadata"].get("labels", {}).get(OWNER_LABEL) == US
             or isinstance(desired.secrets.get(secret), Wanted)
         }
         owners = {
-            (it.namespace, OwnerId("", OWNER["kind"], OWNER["name"])): _owner(shelf, it.namespace)
+            (it.namespace, OwnerId("", OWNER["kind"], OWNER["name"])): _owner(fake, it.namespace)
             for it in desired.secrets
         }
         planner = Planner(desired, Observed(live, namespaces, owners), policy)
         steps = dict(planner.plan_all(Plan()).steps)
         for secret, step in steps.items():
             # Without a list of namespaces, only the server can say that one is missing.
-            blind = namespaces is None and secret.namespace not in shelf.namespaces
+            blind = namespaces is None and secret.namespace not in fake.namespaces
             if blind and step.action is Action.CREATE:
                 steps[secret] = replace(step, change=replace(step.change, action=Action.WAITING))
-        return ClusterProgress(run.catalog, desired, steps)
+        return ClusterProgress(context.catalog, desired, steps)
 
 
-def _owner(shelf, namespace):
-    if "owners" in shelf.denied:
+def _owner(fake, namespace):
+    if "owners" in fake.denied:
         return OwnerState(unreadable="it cannot be read")
-    uid = shelf.owners.get(namespace)
+    uid = fake.owners.get(namespace)
     return OwnerState(uid) if uid else OwnerState(absent="it does not exist")
 
 
-def _with_deletions_judged(policy, run, company):
-    standing = company.standings[policy.target.name]
-    steps = standing.steps.values()
+def _with_deletions_judged(policy, context, fleet_state):
+    progress = fleet_state.published[policy.target.name]
+    steps = progress.steps.values()
     names = {it.change.id.name for it in steps if it.action is Action.DELETE}
-    view = company.view(policy.target.name, standing, names, run)
-    return list(map(DeletionGate(steps, standing.desired, policy, view), steps))
+    view = fleet_state.view(policy.target.name, progress, names, context)
+    return list(map(DeletionGate(steps, progress.desired, policy, view), steps))
 
 
 def _outcome(change):

@@ -4,11 +4,11 @@ from functools import partial
 
 from sandbox.client import secret_path, unique
 from sandbox.proxy import Answer
-from tests.machine.stage import OWNER, Stage
-from tests.machine.world import SOURCE, Outcome
+from tests.machine.backend import OWNER, Backend
+from tests.machine.state import SOURCE, Outcome
 
 
-class RealStage(Stage):
+class RealBackend(Backend):
     def __init__(self, spoilt, project, proxies):
         super().__init__(spoilt)
         self.prefix = unique("m") + "-"

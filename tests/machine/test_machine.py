@@ -12,8 +12,8 @@ from pyrage import x25519
 from fuzz.seeds import KEY_FILE, encrypt
 from sandbox.proxy import FaultProxy
 from tests.machine.machine import RULES, Machine
-from tests.machine.pure import PureStage
-from tests.machine.real import RealStage
+from tests.machine.pure import PureBackend
+from tests.machine.real import RealBackend
 
 ACTIONS = {"create", "update", "recreate", "delete", "unchanged", "orphaned", "waiting", "failed"}
 HOLDS = {"unreadable", "suspended", "lost-layer", "other-owner", "immutable", "foreign-keys"}
@@ -33,7 +33,7 @@ def spoilt():
 def test_the_planner_keeps_its_promises_through_any_history(spoilt):
     seen = Counter()
     run_state_machine_as_test(
-        seed(1)(lambda: Machine(PureStage(spoilt, KEY_FILE), seen)),
+        seed(1)(lambda: Machine(PureBackend(spoilt, KEY_FILE), seen)),
         settings=settings(
             max_examples=100,
             stateful_step_count=40,
@@ -47,13 +47,13 @@ def test_the_planner_keeps_its_promises_through_any_history(spoilt):
 
 @pytest.mark.parametrize("number", [2, 3, 4])
 def test_the_command_keeps_them_on_real_servers(spoilt, project, proxy, cluster2, number):
-    """There is time for few steps here, so each history plays every rule, in a seeded order."""
+    """There is time for few steps here, so each history runs every rule, in a seeded order."""
     seen, dice = Counter(), Random(number)
     with FaultProxy(cluster2) as second:
         proxies = {"one": proxy, "two": second}
         project.use(**proxies)
         project.configure(keys={"age_files": [project.age_key, KEY_FILE]})
-        machine = Machine(RealStage(spoilt, project, proxies), seen)
+        machine = Machine(RealBackend(spoilt, project, proxies), seen)
         machine.start(dice)
         for name in dice.sample(RULES, len(RULES)):
             getattr(machine, name)()

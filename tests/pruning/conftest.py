@@ -1,8 +1,8 @@
 import pytest
 
-from tests.pruning.scene import Scene
+from tests.pruning.scenario import Scenario
 
 
 @pytest.fixture
-def scene(project):
-    return Scene(project)
+def scenario(project):
+    return Scenario(project)

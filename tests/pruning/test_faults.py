@@ -17,7 +17,7 @@ from reconciler.report.document import to_json
 from sandbox.client import decode, secret_path
 from sandbox.process import eventually
 from sandbox.proxy import Answer, FaultProxy, Forward, Hang, LoseReply
-from tests.pruning.scene import NEW, OLD, PREFIX, RECREATE, Scene, owned_by, reference_to
+from tests.pruning.scenario import NEW, OLD, PREFIX, RECREATE, Scenario, owned_by, reference_to
 from tests.support.project import Project
 
 pytestmark = pytest.mark.timeout(600)  # Each test is some twenty-five cases.
@@ -38,7 +38,7 @@ FINISHED = {name: after for name, (_, after) in PLOT.items()}
 
 
 class Call(NamedTuple):
-    """What tells a request from the others, since they run side by side in no fixed order."""
+    """Identifies a request, since requests run concurrently in no fixed order."""
 
     method: str
     path: str
@@ -47,42 +47,42 @@ class Call(NamedTuple):
     repeat: int
 
 
-class Stage:
+class FaultRig:
     """A cluster that can be wound back to just before the mixed pass."""
 
     def __init__(self, project, proxy):
-        self.scene, self.proxy, self.cluster = Scene(project), proxy, project.cluster
+        self.scenario, self.proxy, self.cluster = Scenario(project), proxy, project.cluster
         self.namespace = project.namespace
         self.workload = f"/apis/apps/v1/namespaces/{self.namespace}/deployments/app"
-        self._set_up(self.scene)
+        self._set_up(self.scenario)
         self.start = self.cluster.secrets(self.namespace)
         self.options = Options(worktree=project.repo, apply=True)
         self.direct = find_config(project.config)
         project.use(one=proxy)
         self.proxied = find_config(project.config)
-        self.play(set(), None, self.run)
+        self.inject(set(), None, self.run)
         self.calls = sorted(self.seen)
 
-    def _set_up(self, scene):
-        scene.configure(copy_sources=["*/*/*"], restart_workloads=True)
+    def _set_up(self, scenario):
+        scenario.configure(copy_sources=["*/*/*"], restart_workloads=True)
         container = {"name": "app", "image": "app", "envFrom": [{"secretRef": {"name": "updated"}}]}
         pod = {"metadata": {"labels": {"a": "b"}}, "spec": {"containers": [container]}}
         spec = {"selector": {"matchLabels": {"a": "b"}}, "template": pod}
         body = {"metadata": {"name": "app"}, "spec": spec}
         self.owner = self.cluster.create(self.workload.removesuffix("/app"), body)
-        scene.create("source", NEW)
-        scene.create("updated", PLOT["updated"][0], manager="co-owner")
-        scene.define("updated", OLD | {"dropped": "x"})
-        scene.define("recreated", immutable=True)
-        scene.define("copied")
+        scenario.create("source", NEW)
+        scenario.create("updated", PLOT["updated"][0], manager="co-owner")
+        scenario.define("updated", OLD | {"dropped": "x"})
+        scenario.define("recreated", immutable=True)
+        scenario.define("copied")
         fan_out = {f"{PREFIX}namespaces": f"{self.namespace}*"}
-        scene.define("fanned", namespace=None, annotations=fan_out)
-        scene.abandon("deleted")
-        scene.define("created", NEW, metadata=owned_by(self.owner))
-        scene.define("updated", NEW, annotations={f"{PREFIX}restart": "true"})
-        scene.define("recreated", NEW, immutable=True, annotations=RECREATE)
+        scenario.define("fanned", namespace=None, annotations=fan_out)
+        scenario.abandon("deleted")
+        scenario.define("created", NEW, metadata=owned_by(self.owner))
+        scenario.define("updated", NEW, annotations={f"{PREFIX}restart": "true"})
+        scenario.define("recreated", NEW, immutable=True, annotations=RECREATE)
         source = f"one/{self.namespace}/source"
-        scene.define("copied", None, annotations={f"{PREFIX}copy-from": source})
+        scenario.define("copied", None, annotations={f"{PREFIX}copy-from": source})
 
     def run(self, config=None, timeout=20):
         """In this process, and below the command line, which would add a git fetch to each case."""
@@ -92,7 +92,7 @@ class Stage:
         assert "internal error" not in to_json(report)
         return report
 
-    def play(self, calls, fault, run, *, lasting=False):
+    def inject(self, calls, fault, run, *, lasting=False):
         """One case: the pass with its fault, a rerun, and all that must hold of the two."""
         self._wind_back()
         generation = self.cluster.get(self.workload)["metadata"]["generation"]
@@ -103,7 +103,7 @@ class Stage:
             between = self._contents()
             assert not self.run(self.direct).troubled, calls
         assert self._contents() == FINISHED, calls
-        assert self.scene.metadata("created")["ownerReferences"] == [reference_to(self.owner)], (
+        assert self.scenario.metadata("created")["ownerReferences"] == [reference_to(self.owner)], (
             calls
         )
         assert self.cluster.get(self.workload)["metadata"]["generation"] == generation + 1, calls
@@ -147,19 +147,19 @@ class Stage:
 
 
 @pytest.fixture(scope="module")
-def stage(tmp_path_factory, cluster):
-    folder = tmp_path_factory.mktemp("stage")
+def rig(tmp_path_factory, cluster):
+    folder = tmp_path_factory.mktemp("rig")
     with closing(Project(folder, cluster)) as project, FaultProxy(cluster) as proxy:
-        yield Stage(project, proxy)
+        yield FaultRig(project, proxy)
 
 
 def is_the_recreates(call, method):
     return (call.method, call.dry_run) == (method, False) and call.path.endswith("/recreated")
 
 
-def test_the_mixed_pass_has_every_kind_of_request(stage):
+def test_the_mixed_pass_has_every_kind_of_request(rig):
     def count(method, ending):
-        return sum(it.method == method and it.path.endswith(ending) for it in stage.calls)
+        return sum(it.method == method and it.path.endswith(ending) for it in rig.calls)
 
     assert count("GET", "/namespaces") == count("GET", "/source") == count("GET", "/app") == 1
     assert count("PATCH", "/created") == count("PATCH", "/copied") == count("PATCH", "/app") == 1
@@ -175,38 +175,38 @@ def _no_pause_between_tries(monkeypatch):
 
 @pytest.mark.usefixtures("_no_pause_between_tries")
 @pytest.mark.parametrize("fault", [Answer(500), LoseReply()], ids=["fails", "loses-its-reply"])
-def test_the_same_pass_finishes_when_any_request_once(stage, fault):
+def test_the_same_pass_finishes_when_any_request_once(rig, fault):
     def run():
-        assert not stage.run().troubled, calls
+        assert not rig.run().troubled, calls
 
     # Reads and dry runs leave no trace, so one pass can have the first try of each go wrong.
-    writes = [it for it in stage.calls if it.method != "GET" and not it.dry_run]
-    for calls in [set(stage.calls) - set(writes), *({it} for it in writes)]:
-        assert stage.play(calls, fault, run) == FINISHED, calls
-        assert calls <= stage.seen
+    writes = [it for it in rig.calls if it.method != "GET" and not it.dry_run]
+    for calls in [set(rig.calls) - set(writes), *({it} for it in writes)]:
+        assert rig.inject(calls, fault, run) == FINISHED, calls
+        assert calls <= rig.seen
 
 
 @pytest.mark.usefixtures("_no_pause_between_tries")
-def test_a_rerun_converges_when_any_one_request_keeps_failing(stage):
-    for call in stage.calls:
-        between = stage.play({call}, Answer(503), stage.run, lasting=True)
-        assert call in stage.seen
+def test_a_rerun_converges_when_any_one_request_keeps_failing(rig):
+    for call in rig.calls:
+        between = rig.inject({call}, Answer(503), rig.run, lasting=True)
+        assert call in rig.seen
         assert between["recreated"] in ([OLD] if is_the_recreates(call, "PATCH") else [OLD, NEW])
 
 
-def test_a_rerun_converges_when_any_one_request_times_out(stage):
-    for call in stage.calls:
+def test_a_rerun_converges_when_any_one_request_times_out(rig):
+    for call in rig.calls:
         # On a busy machine an earlier request can time out first. That is a case too.
         for timeout in (0.15, 1, 10):
-            between = stage.play({call}, Hang(), lambda timeout=timeout: stage.run(timeout=timeout))
-            if call in stage.seen and between["recreated"]:
+            between = rig.inject({call}, Hang(), lambda timeout=timeout: rig.run(timeout=timeout))
+            if call in rig.seen and between["recreated"]:
                 break
         else:
             pytest.fail(f"{call} was never reached, or left the recreated Secret absent")
 
 
-def test_a_rerun_converges_after_kill_9_at_any_request(stage):
-    project, running = stage.scene.project, []
+def test_a_rerun_converges_after_kill_9_at_any_request(rig):
+    project, running = rig.scenario.project, []
 
     def run():
         running.append(project.spawn("--once", "--apply", "--worktree", project.repo))
@@ -215,7 +215,7 @@ def test_a_rerun_converges_after_kill_9_at_any_request(stage):
     def kill():
         eventually(lambda: running)[0].process.kill()
 
-    for call in stage.calls:
+    for call in rig.calls:
         running.clear()
-        between = stage.play({call}, Forward(after=kill), run)
+        between = rig.inject({call}, Forward(after=kill), run)
         assert (between["recreated"] is None) == is_the_recreates(call, "DELETE"), call

@@ -4,7 +4,7 @@ import pytest
 
 from sandbox.client import unique
 from sandbox.proxy import Answer, FaultProxy
-from tests.pruning.scene import NEW, OLD, PREFIX, Scene
+from tests.pruning.scenario import NEW, OLD, PREFIX, Scenario
 
 
 @pytest.fixture
@@ -16,33 +16,33 @@ def destination(cluster2):
 @pytest.fixture
 def moving(project, cluster, destination):
     """`db` is on the cluster one, and git has just moved it to the folder of two."""
-    scene = Scene(project)
+    scenario = Scenario(project)
     project.use(one=cluster, two=destination)
-    scene.configure(layers=[{"path": "{cluster}"}])
+    scenario.configure(layers=[{"path": "{cluster}"}])
     for folder in ("one", "two"):
-        scene.define("anchor", folder=folder)
-    scene.define("db", folder="one")
-    scene.settle()
-    scene.drop("db", folder="one")
-    scene.define("db", folder="two")
-    return scene
+        scenario.define("anchor", folder=folder)
+    scenario.define("db", folder="one")
+    scenario.settle()
+    scenario.drop("db", folder="one")
+    scenario.define("db", folder="two")
+    return scenario
 
 
-def test_a_move_between_namespaces_waits_for_the_namespace(scene, cluster):
-    scene.abandon("db")
-    scene.define("db", namespace=(later := unique("later")))
-    scene.held("db", "still-needed", later)
+def test_a_move_between_namespaces_waits_for_the_namespace(scenario, cluster):
+    scenario.abandon("db")
+    scenario.define("db", namespace=(later := unique("later")))
+    scenario.held("db", "still-needed", later)
     cluster.create_namespace(later)
-    scene.settle()
-    assert (scene.data("db"), cluster.data(later, "db")) == (None, OLD)
+    scenario.settle()
+    assert (scenario.data("db"), cluster.data(later, "db")) == (None, OLD)
 
 
-def test_a_move_to_a_namespace_that_the_config_leaves_out_has_not_arrived(scene, cluster):
-    scene.abandon("db")
-    scene.define("db", namespace=cluster.create_namespace())
-    (one,) = scene.project.settings["clusters"]
-    scene.configure(clusters=[one | {"namespaces": [scene.namespace]}])
-    scene.held("db", "still-needed", "outside its `namespaces`")
+def test_a_move_to_a_namespace_that_the_config_leaves_out_has_not_arrived(scenario, cluster):
+    scenario.abandon("db")
+    scenario.define("db", namespace=cluster.create_namespace())
+    (one,) = scenario.project.settings["clusters"]
+    scenario.configure(clusters=[one | {"namespaces": [scenario.namespace]}])
+    scenario.held("db", "still-needed", "outside its `namespaces`")
 
 
 def test_a_move_between_clusters_creates_before_it_deletes(moving, cluster, cluster2):
@@ -67,40 +67,42 @@ def test_with_cluster_the_destination_is_looked_at_but_never_written(moving, clu
     assert (moving.contents(), moving.contents(cluster2)) == ({}, {"db": OLD})
 
 
-def dead(scene, destination):
+def dead(scenario, destination):
     destination.partition()
 
 
-def refusing(scene, destination):
+def refusing(scenario, destination):
     destination.on(Answer(403), method="PATCH", times=None)
 
 
-def paused(scene, destination):
-    one, two = scene.project.settings["clusters"]
-    scene.configure(clusters=[one, two | {"paused": True}])
+def paused(scenario, destination):
+    one, two = scenario.project.settings["clusters"]
+    scenario.configure(clusters=[one, two | {"paused": True}])
 
 
-def unparsable(scene, destination):
-    scene.project.write_plain("two/db.yaml", scene.project.read("two/db.yaml") + "oops: [\n")
+def unparsable(scenario, destination):
+    scenario.project.write_plain("two/db.yaml", scenario.project.read("two/db.yaml") + "oops: [\n")
 
 
-def invalid(scene, destination):
-    scene.define("db", {"no/such/key": "x"}, folder="two")
+def invalid(scenario, destination):
+    scenario.define("db", {"no/such/key": "x"}, folder="two")
 
 
-def without_its_folder(scene, destination):
-    scene.project.remove("two")
+def without_its_folder(scenario, destination):
+    scenario.project.remove("two")
 
 
-def hiding_its_namespaces(scene, destination):
-    scene.define("db", folder="two", namespace=None, annotations={f"{PREFIX}namespaces": "team-*"})
+def hiding_its_namespaces(scenario, destination):
+    scenario.define(
+        "db", folder="two", namespace=None, annotations={f"{PREFIX}namespaces": "team-*"}
+    )
     destination.on(Answer(403), path="/api/v1/namespaces", times=None)
 
 
-def undiscovered(scene, destination):
-    one, two = scene.project.settings["clusters"]
+def undiscovered(scenario, destination):
+    one, two = scenario.project.settings["clusters"]
     host = two | {"name": "host", "target": False}
-    scene.configure(clusters=[one, host], discovery=[{"kind": "argocd", "from": "host"}])
+    scenario.configure(clusters=[one, host], discovery=[{"kind": "argocd", "from": "host"}])
     destination.on(Answer(403), times=None)
 
 

@@ -6,21 +6,21 @@ import pytest
 
 from sandbox.client import unique
 from sandbox.proxy import Answer, Drop, Forward
-from tests.pruning.scene import NEW, OLD, OWNER, PREFIX, PROTECT, RECREATE, SUSPEND, every_allow
+from tests.pruning.scenario import NEW, OLD, OWNER, PREFIX, PROTECT, RECREATE, SUSPEND, every_allow
 
 THEIRS = {"theirs": "y"}
 HELM = {"app.kubernetes.io/managed-by": "Helm"}
 
 
 @pytest.fixture
-def scene(scene, proxy):
-    scene.project.use(one=proxy)
-    return scene
+def scenario(scenario, proxy):
+    scenario.project.use(one=proxy)
+    return scenario
 
 
-def replace(scene, name, data=THEIRS, **fields):
-    scene.cluster.delete_secret(scene.namespace, name)
-    scene.create(name, data, **fields)
+def replace(scenario, name, data=THEIRS, **fields):
+    scenario.cluster.delete_secret(scenario.namespace, name)
+    scenario.create(name, data, **fields)
 
 
 # What the other writer does to a Secret, with the hold or action that we then report.
@@ -52,113 +52,115 @@ ON_UPDATED = {
 }
 
 
-def race(scene, proxy, races, **moment):
+def race(scenario, proxy, races, **moment):
     """Each race gets a Secret of its name. Returns those that are still as the other left them."""
     left = {}
 
     def interfere(name):
-        races[name][0](scene, name)
-        left[name] = scene.live(name)
+        races[name][0](scenario, name)
+        left[name] = scenario.live(name)
 
     for name in races:
         proxy.on(Forward(before=lambda name=name: interfere(name)), name=name, **moment)
-    reported = {it["name"]: it["hold"] or it["action"] for it in scene.apply().cluster()["secrets"]}
+    reported = {
+        it["name"]: it["hold"] or it["action"] for it in scenario.apply().cluster()["secrets"]
+    }
     assert {name: reported.get(name) for name in races} == {k: it[1] for k, it in races.items()}
-    return {name for name in races if scene.live(name) == left[name]}
+    return {name for name in races if scenario.live(name) == left[name]}
 
 
 @pytest.mark.parametrize("dry_run", [True, False], ids=["before-dry-run", "after-dry-run"])
-def test_a_secret_that_changes_before_its_delete_is_planned_again(scene, proxy, dry_run):
-    scene.abandon(*ON_DOOMED)
-    untouched = race(scene, proxy, ON_DOOMED, method="DELETE", dry_run=dry_run)
+def test_a_secret_that_changes_before_its_delete_is_planned_again(scenario, proxy, dry_run):
+    scenario.abandon(*ON_DOOMED)
+    untouched = race(scenario, proxy, ON_DOOMED, method="DELETE", dry_run=dry_run)
     assert untouched == ON_DOOMED.keys() - {"touched"}
-    assert scene.data("touched") is None
+    assert scenario.data("touched") is None
 
 
 @pytest.mark.parametrize("dry_run", [True, False], ids=["before-dry-run", "after-dry-run"])
-def test_a_secret_that_changes_before_its_recreate_is_planned_again(scene, proxy, dry_run):
-    scene.abandon(*ON_RECREATED)
+def test_a_secret_that_changes_before_its_recreate_is_planned_again(scenario, proxy, dry_run):
+    scenario.abandon(*ON_RECREATED)
     for name in ON_RECREATED:
-        scene.define(name, NEW, type="example.com/other", annotations=RECREATE)
-    untouched = race(scene, proxy, ON_RECREATED, method="DELETE", dry_run=dry_run)
+        scenario.define(name, NEW, type="example.com/other", annotations=RECREATE)
+    untouched = race(scenario, proxy, ON_RECREATED, method="DELETE", dry_run=dry_run)
     assert untouched == ON_RECREATED.keys() - {"touched", "deleted"}
-    assert scene.data("touched") == scene.data("deleted") == NEW
-    assert scene.metadata("touched")["labels"]["a"] == "b"
+    assert scenario.data("touched") == scenario.data("deleted") == NEW
+    assert scenario.metadata("touched")["labels"]["a"] == "b"
 
 
 @pytest.mark.parametrize("skip", [0, 1], ids=["before-taking-the-key", "before-the-apply"])
-def test_a_secret_that_changes_before_its_update_is_planned_again(scene, proxy, skip):
+def test_a_secret_that_changes_before_its_update_is_planned_again(scenario, proxy, skip):
     for name in ON_UPDATED:
-        scene.create(name, OLD | {"dropped": "x"})
-    scene.abandon(*ON_UPDATED, data=OLD | {"dropped": "x"})
+        scenario.create(name, OLD | {"dropped": "x"})
+    scenario.abandon(*ON_UPDATED, data=OLD | {"dropped": "x"})
     for name in ON_UPDATED:
-        scene.define(name, NEW)
-    assert race(scene, proxy, ON_UPDATED, method="PATCH", skip=skip) == {"suspended", "claimed"}
-    assert scene.data("extended") == NEW | THEIRS
-    assert scene.data("replaced") == NEW | {"dropped": "theirs"}
-    assert scene.data("deleted") == NEW
+        scenario.define(name, NEW)
+    assert race(scenario, proxy, ON_UPDATED, method="PATCH", skip=skip) == {"suspended", "claimed"}
+    assert scenario.data("extended") == NEW | THEIRS
+    assert scenario.data("replaced") == NEW | {"dropped": "theirs"}
+    assert scenario.data("deleted") == NEW
 
 
-def test_a_secret_that_appears_before_its_create_is_planned_again(scene, proxy):
+def test_a_secret_that_appears_before_its_create_is_planned_again(scenario, proxy):
     races = {
         "helms": (lambda s, name: s.create(name, labels=HELM), "other-owner"),
         "plain": (lambda s, name: s.create(name, THEIRS), "update"),
     }
     for name in races:
-        scene.define(name, NEW)
-    assert race(scene, proxy, races, method="PATCH") == {"helms"}
-    assert scene.data("plain") == NEW | THEIRS
+        scenario.define(name, NEW)
+    assert race(scenario, proxy, races, method="PATCH") == {"helms"}
+    assert scenario.data("plain") == NEW | THEIRS
 
 
-def test_a_secret_that_becomes_a_kubeconfig_after_the_dry_run_stays(scene, proxy):
-    scene.abandon("db")
+def test_a_secret_that_becomes_a_kubeconfig_after_the_dry_run_stays(scenario, proxy):
+    scenario.abandon("db")
     content = {"key": proxy.kubeconfig.read_text()}
     races = {"db": (lambda s, name: s.edit(name, content), "still-needed")}
-    assert race(scene, proxy, races, method="DELETE", dry_run=False) == {"db"}
+    assert race(scenario, proxy, races, method="DELETE", dry_run=False) == {"db"}
 
 
-def test_a_replacement_that_is_planned_again_is_proved_again(scene, proxy, cluster):
-    scene.abandon("db", immutable=True)
-    scene.define("db", NEW, immutable=True, annotations=RECREATE)
+def test_a_replacement_that_is_planned_again_is_proved_again(scenario, proxy, cluster):
+    scenario.abandon("db", immutable=True)
+    scenario.define("db", NEW, immutable=True, annotations=RECREATE)
     races = {"db": (lambda s, name: s.edit(name, labels={"banned": "y"}), "failed")}
-    with cluster.webhook(scene.namespace, "CREATE") as webhook:
+    with cluster.webhook(scenario.namespace, "CREATE") as webhook:
         webhook.judge(lambda it: "no" if "banned" in it["object"]["metadata"]["labels"] else None)
-        assert race(scene, proxy, races, method="DELETE", dry_run=False) == {"db"}
+        assert race(scenario, proxy, races, method="DELETE", dry_run=False) == {"db"}
 
 
-def test_a_secret_that_never_keeps_still_fails_and_holds_the_deletions(scene, proxy):
-    scene.abandon("db", "gone")
-    scene.define("db", NEW)
-    fidget = Forward(before=lambda: scene.edit("db", labels={"n": unique("n")}))
+def test_a_secret_that_never_keeps_still_fails_and_holds_the_deletions(scenario, proxy):
+    scenario.abandon("db", "gone")
+    scenario.define("db", NEW)
+    fidget = Forward(before=lambda: scenario.edit("db", labels={"n": unique("n")}))
     proxy.on(fidget, method="PATCH", times=None)
-    result = scene.apply()
+    result = scenario.apply()
     assert "kept changing" in result.change("db")["reason"]
     assert result.change("gone")["hold"] == "incomplete"
-    assert scene.contents() == {"db": OLD, "gone": OLD}
+    assert scenario.contents() == {"db": OLD, "gone": OLD}
 
 
-def test_a_fan_out_copy_stays_while_the_list_of_namespaces_is_behind(scene, proxy, cluster):
+def test_a_fan_out_copy_stays_while_the_list_of_namespaces_is_behind(scenario, proxy, cluster):
     behind = cluster.get("/api/v1/namespaces")
-    late = cluster.create_namespace(f"{scene.namespace}-late")
-    scene.define("tls", annotations={f"{PREFIX}namespaces": f"{scene.namespace}-*"})
-    scene.settle()
+    late = cluster.create_namespace(f"{scenario.namespace}-late")
+    scenario.define("tls", annotations={f"{PREFIX}namespaces": f"{scenario.namespace}-*"})
+    scenario.settle()
     proxy.rule = lambda it: Answer(200, body=behind) if it.path == "/api/v1/namespaces" else None
-    scene.settle()
+    scenario.settle()
     assert cluster.data(late, "tls") == OLD
 
 
-def test_a_list_that_fails_on_a_later_page_is_no_list(scene, proxy, cluster):
-    scene.abandon("a-gone")
-    scene.define("new")
-    labels = {OWNER: scene.project.owner}
+def test_a_list_that_fails_on_a_later_page_is_no_list(scenario, proxy, cluster):
+    scenario.abandon("a-gone")
+    scenario.define("new")
+    labels = {OWNER: scenario.project.owner}
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda n: scene.create(f"filler-{n}", labels=labels), range(250)))
+        list(pool.map(lambda n: scenario.create(f"filler-{n}", labels=labels), range(250)))
     for fault in (Answer(410), Answer(403), Answer(200, body={}), Drop()):
         proxy.reset()
         proxy.rule = lambda request, fault=fault: fault if "continue" in request.query else None
-        assert scene.apply(*every_allow()).cluster()["state"] == "unreachable"
-        assert (scene.data("a-gone"), scene.data("new")) == (OLD, None)
+        assert scenario.apply(*every_allow()).cluster()["state"] == "unreachable"
+        assert (scenario.data("a-gone"), scenario.data("new")) == (OLD, None)
     proxy.reset()
-    scene.settle()
-    assert (scene.data("a-gone"), scene.data("new")) == (None, OLD)
-    cluster.delete(f"/api/v1/namespaces/{scene.namespace}/secrets")
+    scenario.settle()
+    assert (scenario.data("a-gone"), scenario.data("new")) == (None, OLD)
+    cluster.delete(f"/api/v1/namespaces/{scenario.namespace}/secrets")

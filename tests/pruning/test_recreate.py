@@ -7,7 +7,7 @@ import pytest
 
 from sandbox.process import eventually
 from sandbox.proxy import Answer, Forward, LoseReply
-from tests.pruning.scene import (
+from tests.pruning.scenario import (
     APPROVE,
     NEW,
     OLD,
@@ -20,14 +20,14 @@ from tests.support.cluster import rule
 
 
 @pytest.fixture
-def frozen(scene):
-    """The scene, with an immutable `db` that git now wants recreated."""
-    scene.abandon("db", immutable=True)
-    scene.define("db", NEW, immutable=True, annotations=RECREATE)
-    return scene
+def frozen(scenario):
+    """The scenario, with an immutable `db` that git now wants recreated."""
+    scenario.abandon("db", immutable=True)
+    scenario.define("db", NEW, immutable=True, annotations=RECREATE)
+    return scenario
 
 
-def test_a_recreate_needs_the_annotation_and_happens_only_where_no_update_would_do(scene):
+def test_a_recreate_needs_the_annotation_and_happens_only_where_no_update_would_do(scenario):
     changes = {
         "typed": ({}, {"type": "example.com/other"}),
         "frozen": ({"immutable": True}, {"immutable": True, "data": NEW}),
@@ -36,23 +36,25 @@ def test_a_recreate_needs_the_annotation_and_happens_only_where_no_update_would_
         "freezing": ({}, {"immutable": True, "data": NEW}),
     }
     for name, (before, _) in changes.items():
-        scene.define(name, **before)
-    scene.settle()
-    uids = {name: scene.metadata(name)["uid"] for name in changes}
+        scenario.define(name, **before)
+    scenario.settle()
+    uids = {name: scenario.metadata(name)["uid"] for name in changes}
 
     def replaced(**fields):
         for name, (_, after) in changes.items():
-            scene.define(name, **after, **fields)
-        holds = {it["name"]: it["hold"] for it in scene.apply().cluster()["secrets"] if it["hold"]}
-        return holds, {name for name in changes if scene.metadata(name)["uid"] != uids[name]}
+            scenario.define(name, **after, **fields)
+        holds = {
+            it["name"]: it["hold"] for it in scenario.apply().cluster()["secrets"] if it["hold"]
+        }
+        return holds, {name for name in changes if scenario.metadata(name)["uid"] != uids[name]}
 
     needing = {"typed", "frozen", "thawed"}
     assert replaced() == (dict.fromkeys(needing, "immutable"), set())
     assert replaced(annotations=RECREATE) == ({}, needing)
-    assert scene.live("typed")["type"] == "example.com/other"
-    assert scene.data("frozen") == scene.data("freezing") == NEW
-    assert not scene.live("thawed").get("immutable")
-    assert set(scene.settle().actions().values()) == {"unchanged"}
+    assert scenario.live("typed")["type"] == "example.com/other"
+    assert scenario.data("frozen") == scenario.data("freezing") == NEW
+    assert not scenario.live("thawed").get("immutable")
+    assert set(scenario.settle().actions().values()) == {"unchanged"}
 
 
 def test_others_metadata_is_carried_over_and_stays_theirs(frozen):
@@ -67,12 +69,12 @@ def test_others_metadata_is_carried_over_and_stays_theirs(frozen):
     assert metadata["ownerReferences"] == [reference]
 
 
-def test_foreign_keys_hold_a_recreate_until_the_printed_command(scene):
-    scene.create("db", OLD | {"theirs": "y"})
-    scene.define("db", type="example.com/other", annotations=RECREATE)
-    allow, _ = scene.held("db", "foreign-keys", "theirs")
-    scene.run(allow)
-    assert (scene.data("db"), scene.live("db")["type"]) == (OLD, "example.com/other")
+def test_foreign_keys_hold_a_recreate_until_the_printed_command(scenario):
+    scenario.create("db", OLD | {"theirs": "y"})
+    scenario.define("db", type="example.com/other", annotations=RECREATE)
+    allow, _ = scenario.held("db", "foreign-keys", "theirs")
+    scenario.run(allow)
+    assert (scenario.data("db"), scenario.live("db")["type"]) == (OLD, "example.com/other")
 
 
 def test_nothing_lifts_the_hold_of_a_finalizer(frozen):
@@ -103,19 +105,19 @@ def test_a_replacement_that_a_quota_would_refuse_deletes_nothing(frozen, cluster
     assert frozen.live("db") == before
 
 
-def test_when_the_create_fails_the_old_secret_is_put_back_and_no_delete_follows(scene, proxy):
-    scene.abandon("db", "gone", immutable=True, labels={"a": "b"})
-    scene.define("db", NEW, immutable=True, annotations=RECREATE)
-    before = scene.live("db")
-    scene.project.use(one=proxy)
+def test_when_the_create_fails_the_old_secret_is_put_back_and_no_delete_follows(scenario, proxy):
+    scenario.abandon("db", "gone", immutable=True, labels={"a": "b"})
+    scenario.define("db", NEW, immutable=True, annotations=RECREATE)
+    before = scenario.live("db")
+    scenario.project.use(one=proxy)
     proxy.on(Answer(403), method="PATCH", name="db", times=None)
-    result = scene.apply()
+    result = scenario.apply()
     assert "the old one was put back" in result.change("db")["reason"]
     assert result.change("gone")["hold"] == "incomplete"
-    assert scene.contents() == {"db": OLD, "gone": OLD}
+    assert scenario.contents() == {"db": OLD, "gone": OLD}
     for field in ("labels", "annotations"):
-        assert scene.metadata("db")[field] == before["metadata"][field]
-    assert scene.live("db")["immutable"]
+        assert scenario.metadata("db")[field] == before["metadata"][field]
+    assert scenario.live("db")["immutable"]
 
 
 def test_when_it_cannot_be_put_back_the_report_says_so_and_a_rerun_creates_it(frozen, proxy):

@@ -7,7 +7,7 @@ import pytest
 from sandbox.client import decode, encode
 from sandbox.process import eventually
 from sandbox.proxy import Answer
-from tests.pruning.scene import Scene, owned_by, reference_to
+from tests.pruning.scenario import Scenario, owned_by, reference_to
 
 PASSWORD = "correct-horse-battery"
 MESSAGE = "the CA stays until the audit is over"
@@ -15,7 +15,7 @@ MOVED = ("alpha", "ca", "omega", "mgmt-kubeconfig")
 
 
 @pytest.mark.parametrize("managed_fields", [True, False], ids=["managedFields", "none"])
-def test_after_a_restore_one_pass_mends_owners_and_nothing_is_left_behind(
+def test_after_a_restore_one_pass_repairs_owners_and_nothing_is_left_behind(
     new_project, gc_cluster, managed_fields
 ):
     project = new_project(gc_cluster)
@@ -130,24 +130,24 @@ def test_a_move_that_meets_a_denial_deletes_nothing_and_a_rerun_finishes(
 def test_a_delete_that_is_denied_only_in_earnest_stops_the_rest_and_is_not_retried(
     project, cluster
 ):
-    scene = Scene(project)
-    scene.abandon("a", "b", "c")
-    with cluster.webhook(scene.namespace, "DELETE") as webhook:
+    scenario = Scenario(project)
+    scenario.abandon("a", "b", "c")
+    with cluster.webhook(scenario.namespace, "DELETE") as webhook:
         webhook.judge(lambda it: MESSAGE if it["name"] == "b" and not it["dryRun"] else None)
-        result = scene.apply()
+        result = scenario.apply()
     assert [it["name"] for it in webhook.reviews if not it["dryRun"]] == ["a", "b"]
     assert result.change("c")["hold"] == "incomplete"
-    assert scene.names() == {"b", "c"}
+    assert scenario.names() == {"b", "c"}
 
 
 def test_a_denial_with_the_code_401_is_not_retried_and_is_no_outage(project, proxy):
-    scene = Scene(project)
+    scenario = Scenario(project)
     project.use(one=proxy)
     said = {"kind": "Status", "message": f'admission webhook "w" denied the request: {MESSAGE}'}
     for name in "abc":
-        scene.define(name)
+        scenario.define(name)
         proxy.on(Answer(401, body=said), method="PATCH", name=name, times=None)
-    scene.drop("anchor")
-    result = scene.apply()
+    scenario.drop("anchor")
+    result = scenario.apply()
     assert (result.cluster()["state"], set(result.actions().values())) == ("ok", {"failed"})
     assert sum(it.is_write for it in proxy.requests) == 3

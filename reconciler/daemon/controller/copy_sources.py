@@ -12,13 +12,14 @@ from reconciler.backoff import jittered
 from reconciler.cluster import secrets
 from reconciler.cluster.api import Api
 from reconciler.cluster.collection import Collection, by_name
-from reconciler.cluster.errors import ClusterError, Refused, Unreachable
+from reconciler.cluster.errors import Refused, Unreachable
 from reconciler.cluster.watch import Watcher
 from reconciler.config.settings import Settings
 from reconciler.daemon.loop import Loop
 from reconciler.engine.context import ReconcileContext
 from reconciler.engine.copy_sources import (
     LiveSource,
+    SourceFetcher,
     missing_source,
     source_cluster,
     unreadable_source,
@@ -56,27 +57,17 @@ class _Source:
         def changed() -> None:
             error = collection.error
             if isinstance(error, Refused) and error.by_rbac:
-                self.poll()  # We may still get it. The watcher's retries set the pace.
+                # We may be allowed to get it, though not to list. The watch's retries then poll.
+                self.take(SourceFetcher(self._api).fetch(address))
+            elif error:
+                self.take(unreadable_source(address, error))
             else:
-                self.take(error or collection.items().get(address.id))
+                self.take(collection.items().get(address.id) or missing_source(address))
 
         self.watcher = Watcher(collection, changed, resync_interval)
 
-    def poll(self) -> ClusterError | None:
-        try:
-            found = secrets.fetch(self._api, self._address.id)
-        except ClusterError as error:
-            self.take(error)
-            return error
-        self.take(LiveSource.parse(found) if found else None)
-        return None
-
-    def take(self, answer: CopySource | ClusterError | None) -> None:
-        before = self._state
-        if isinstance(answer, ClusterError):
-            self._state = unreadable_source(self._address, answer)
-        else:
-            self._state = answer or missing_source(self._address)
+    def take(self, answer: CopySource | Blocked) -> None:
+        before, self._state = self._state, answer
         self.answered.set()
         if self._state != before:
             self._on_change(self._address)
@@ -85,11 +76,11 @@ class _Source:
 class _Host:
     """One cluster that is copied from."""
 
-    def __init__(self, member: Cluster, timeout: float) -> None:
-        self.place = member.place
-        self.api = member.connect(timeout, may_write=lambda: False)
+    def __init__(self, cluster: Cluster, timeout: float) -> None:
+        self.place = cluster.place
+        self.api = cluster.connect(timeout, may_write=lambda: False)
         self.sources: dict[SecretAddress, _Source] = {}
-        self.poller = Loop(f"sources in {member.name}", self._poll, self.api.close)
+        self.poller = Loop(f"sources in {cluster.name}", self._poll, self.api.close)
         self._due = 0.0
         self.poller.start()
 
@@ -103,14 +94,10 @@ class _Host:
         self.poller.stop()
 
     def _poll(self) -> float:
-        is_due, error = time.monotonic() >= self._due, None
-        for source in list(self.sources.values()):
-            if source.watcher or (source.answered.is_set() and not is_due):
-                continue
-            if isinstance(error, Unreachable):
-                source.take(error)
-            else:
-                error = source.poll()
+        is_due, fetcher = time.monotonic() >= self._due, SourceFetcher(self.api)
+        for address, source in list(self.sources.items()):
+            if not source.watcher and (is_due or not source.answered.is_set()):
+                source.take(fetcher.fetch(address))
         if is_due:
             self._due = time.monotonic() + jittered(_POLL_SECONDS)
         return max(0, self._due - time.monotonic())
@@ -126,11 +113,11 @@ class CopySourceWatcher:
         self._read_by: dict[str, set[SecretAddress]] = {}
 
     def read(
-        self, reader: str, addresses: Sized[SecretAddress], run: ReconcileContext
+        self, reader: str, addresses: Sized[SecretAddress], context: ReconcileContext
     ) -> Mapping[SecretAddress, CopySource | Blocked]:
         with self._lock:
             self._keep_only(reader, set(addresses))
-            sources = {it: self._source(it, run.catalog.settings) for it in addresses}
+            sources = {it: self._source(it, context.catalog.settings) for it in addresses}
         return {key: it if isinstance(it, Blocked) else it.read() for key, it in sources.items()}
 
     def forget(self, reader: str) -> None:
@@ -140,16 +127,16 @@ class CopySourceWatcher:
     def follow(self, fleet: Fleet) -> None:
         """Take new credentials, and drop the watches on clusters that are not what they were."""
         with self._lock:
-            before, self._fleet = self._fleet.members, fleet
+            before, self._fleet = self._fleet.clusters, fleet
             for name, host in list(self._hosts.items()):
-                member = fleet.members.get(name)
-                if member and member.access and host.place == member.place:
-                    host.api.use(member.access)
+                cluster = fleet.clusters.get(name)
+                if cluster and cluster.access and host.place == cluster.place:
+                    host.api.use(cluster.access)
                 else:
                     self._hosts.pop(name).close()
             for reader, addresses in self._read_by.items():
                 names = {address.cluster for address in addresses}
-                if any(before.get(name) != fleet.members.get(name) for name in names):
+                if any(before.get(name) != fleet.clusters.get(name) for name in names):
                     self._wake(reader)
 
     def _changed(self, address: SecretAddress) -> None:
@@ -168,15 +155,15 @@ class CopySourceWatcher:
 
     def _source(self, address: SecretAddress, settings: Settings) -> _Source | Blocked:
         # Not the fleet of the pass, which may be a step behind and lead to an older cluster.
-        member = source_cluster(address, self._fleet)
-        if isinstance(member, Blocked):
-            return member
-        if member.name not in self._hosts:
+        cluster = source_cluster(address, self._fleet)
+        if isinstance(cluster, Blocked):
+            return cluster
+        if cluster.name not in self._hosts:
             try:
-                self._hosts[member.name] = _Host(member, settings.request_timeout)
+                self._hosts[cluster.name] = _Host(cluster, settings.request_timeout)
             except Unreachable as error:
                 return unreadable_source(address, error)
-        host = self._hosts[member.name]
+        host = self._hosts[cluster.name]
         if address not in host.sources:
             source = _Source(address, host.api, self._changed)
             known = (it for each in self._hosts.values() for it in each.sources.values())

@@ -27,27 +27,27 @@ class WorkerSet:
 
     def follow(
         self,
-        tenures: Mapping[str, float],
+        owned_since: Mapping[str, float],
         services: Services,
         may_write: Callable[[str, float], bool],
     ) -> bool:
-        """`tenures` says since when each cluster is ours. False while a worker is yet to end."""
+        """Starts and stops workers to match. Returns False while a stopped one is still running."""
         for name, worker in list(self._workers.items()):
-            if tenures.get(name) != worker.since:
+            if owned_since.get(name) != worker.since:
                 worker.loop.stop()
                 self._leaving[name] = worker
                 del self._workers[name]
-                services.herald.forget(name)
+                services.publisher.forget(name)
         for name, worker in list(self._leaving.items()):
             if not worker.loop.is_running():
                 del self._leaving[name]
-                services.herald.forget(name)
+                services.publisher.forget(name)
         joining = [
             Worker(name, services, since, partial(may_write, name, since))
-            for name, since in tenures.items()
+            for name, since in owned_since.items()
             if name not in self._workers and name not in self._leaving
         ]
-        for worker in joining:  # Only now, so that the first finds the others on the roll call.
+        for worker in joining:  # Only now, so that the first waits for the others' UIDs.
             self._workers[worker.name] = worker
             worker.loop.start()
         return not self._leaving

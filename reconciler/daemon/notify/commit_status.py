@@ -25,30 +25,34 @@ log = logging.getLogger(__name__)
 class CommitStatus:
     def __init__(
         self,
-        world: Callable[[], DaemonState],
-        board: StatusStore,
+        state: Callable[[], DaemonState],
+        store: StatusStore,
         is_leader: Callable[[], bool],
         count_outcome: Callable[[str], None],
     ) -> None:
-        self._world, self._board = world, board
+        self._state, self._store = state, store
         self._is_leader, self._count_outcome = is_leader, count_outcome
         self._posted: object = None
         self._backoff = Backoff(2, 300)
         self.loop = Loop("commit status", self._post)
 
+    def wake(self) -> None:
+        if self._state().settings.commit_status:
+            self.loop.wake()
+
     def _post(self) -> float | None:
-        host = self._world().settings.commit_status
-        if not host or not self._board.applying or self.loop.stopping.wait(_GATHER_SECONDS):
+        host = self._state().settings.commit_status
+        if not host or not self._store.applying or self.loop.stopping.wait(_GATHER_SECONDS):
             return None
         if not self._is_leader():
             self._posted = None  # Another replica may post something else meanwhile.
             return None
-        world = self._world()
-        verdict = _verdict(self._board.report(), world)
+        state = self._state()
+        verdict = _verdict(self._store.report(), state)
         if not verdict or (host, verdict) == self._posted:
             return None
         try:
-            _send(host, f"secret-reconciler/{world.settings.name}", *verdict)
+            _send(host, f"secret-reconciler/{state.settings.name}", *verdict)
         except ReconcilerError as error:
             remedy = "Check commit_status: its api_url, its repository, and what its token may do."
             facts = {"reason": str(error), "remedy": remedy}
@@ -66,14 +70,14 @@ class CommitStatus:
         return None
 
 
-def _verdict(report: Report, world: DaemonState) -> tuple[str, bool, str] | None:
+def _verdict(report: Report, state: DaemonState) -> tuple[str, bool, str] | None:
     """The commit, whether all is well, and a line that names nothing: the host may be public."""
-    if not (world.fleet.is_whole or world.fleet.problems):  # A discovery is yet to answer.
+    if not (state.fleet.is_whole or state.fleet.problems):  # A discovery is yet to answer.
         return None
     idle = (ClusterState.PAUSED, ClusterState.PENDING)
-    members = world.fleet.members
+    known = state.fleet.clusters
     clusters = [
-        it for it in report.clusters if it.name in members and members[it.name].state not in idle
+        it for it in report.clusters if it.name in known and known[it.name].state not in idle
     ]
     reached = [it for it in clusters if it.state is not ClusterState.UNREACHABLE]
     if not report.revision or any(
@@ -82,7 +86,7 @@ def _verdict(report: Report, world: DaemonState) -> tuple[str, bool, str] | None
         return None
     if any(it.state is ClusterState.OK and it.revision != report.revision for it in reached):
         return None
-    problems = {*world.fleet.problems, *(problem for it in reached for problem in it.problems)}
+    problems = {*state.fleet.problems, *(problem for it in reached for problem in it.problems)}
     stuck = sum(change.action in TROUBLES for it in reached for change in it.secrets)
     parts = [
         (len(clusters) - len(reached), "cluster", "unreachable"),

@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 
 
 class _Event(NamedTuple):
-    session: ClusterCache
+    cache: ClusterCache
     change: Change
     uid: str
     revision: str | None
@@ -40,30 +40,30 @@ class EventRecorder:
     def __init__(self, cluster: str) -> None:
         self._cluster = cluster
         self._has_warned = False
-        self._outbox = BatchQueue(
+        self._queue = BatchQueue(
             self._send, gather_seconds=2
         )  # So that they do not slow a rollout.
 
-    def record(self, news: Iterable[Transition], session: ClusterCache) -> None:
-        self._outbox.put(
+    def record(self, transitions: Iterable[Transition], cache: ClusterCache) -> None:
+        self._queue.put(
             _Event(
-                session,
+                cache,
                 it.change,
-                step.live.uid if (step := session.steps.get(it.change.id)) and step.live else "",
+                step.live.uid if (step := cache.steps.get(it.change.id)) and step.live else "",
                 it.revision,
                 is_warning=it.kind is Kind.STARTED or it.change.reverted,
             )
-            for it in news
+            for it in transitions
             if it.change and it.kind is not Kind.ENDED
         )
 
     def _send(self, batch: list[_Event]) -> None:
         batch.sort(key=lambda it: not (it.is_warning or it.change.action in DELETIONS))
-        for session, change, uid, revision, is_warning in batch[:_MOST_AT_ONCE]:
+        for cache, change, uid, revision, is_warning in batch[:_MOST_AT_ONCE]:
             reason = "Reverted" if change.reverted else _REASONS[change.action]
             try:
                 events.record(
-                    session.api,
+                    cache.api,
                     change.id,
                     uid,
                     reason,

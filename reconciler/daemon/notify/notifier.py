@@ -24,25 +24,29 @@ log = logging.getLogger(__name__)
 
 
 class Notifier:
-    def __init__(self, world: Callable[[], DaemonState], count: Callable[[str], None]) -> None:
+    def __init__(self, state: Callable[[], DaemonState], count: Callable[[str], None]) -> None:
         """`count` is given `success` or `failure` for each message."""
-        self._world, self._count = world, count
-        self._outboxes: dict[NotificationSettings, BatchQueue[Transition]] = {}
+        self._state, self._count = state, count
+        self._queues: dict[NotificationSettings, BatchQueue[Transition]] = {}
 
-    def tell(self, news: Iterable[Transition]) -> None:
-        if receivers := self._world().settings.notifications:
-            worth_telling = list(filter(_is_worth_telling, news))
+    def notify(self, transitions: Iterable[Transition]) -> None:
+        if receivers := self._state().settings.notifications:
+            notable = list(filter(_is_notable, transitions))
             for receiver in receivers:
-                outbox = BatchQueue(partial(self._deliver, receiver), gather_seconds=2)
-                self._outboxes.setdefault(receiver, outbox).put(worth_telling)
+                queue = BatchQueue(partial(self._deliver, receiver), gather_seconds=2)
+                self._queues.setdefault(receiver, queue).put(notable)
 
     def flush(self, until: float) -> None:
-        for outbox in list(self._outboxes.values()):
-            outbox.flush(until)
+        for queue in list(self._queues.values()):
+            queue.flush(until)
 
-    def _deliver(self, receiver: NotificationSettings, news: list[Transition]) -> None:
-        owner = self._world().settings.name
-        body = _slack_message(owner, news) if receiver.kind == "slack" else _events(owner, news)
+    def _deliver(self, receiver: NotificationSettings, transitions: list[Transition]) -> None:
+        owner = self._state().settings.name
+        body = (
+            _slack_message(owner, transitions)
+            if receiver.kind == "slack"
+            else _events(owner, transitions)
+        )
         for pause in (*_PAUSES, None):
             try:
                 send(read_line(receiver.url_file, "notifications.url_file"), body)
@@ -73,42 +77,42 @@ def unusable(receivers: Iterable[NotificationSettings]) -> Iterator[Problem]:
             yield Problem(None, str(error))
 
 
-def _is_worth_telling(news: Transition) -> bool:
-    if news.change is None:
+def _is_notable(transition: Transition) -> bool:
+    if transition.change is None:
         return True
-    actions = DELETIONS if news.kind is Kind.WRITTEN else (Action.HELD, Action.FAILED)
-    return news.change.action in actions
+    actions = DELETIONS if transition.kind is Kind.WRITTEN else (Action.HELD, Action.FAILED)
+    return transition.change.action in actions
 
 
-def _events(owner: str, news: Sequence[Transition]) -> dict[str, object]:
+def _events(owner: str, transitions: Sequence[Transition]) -> dict[str, object]:
     return {
         "version": 1,
         "reconciler": owner,
         "time": timestamp(datetime.now(UTC)),
-        "events": [_event(item) for item in news],
+        "events": [_event(item) for item in transitions],
     }
 
 
-def _event(news: Transition) -> dict[str, object]:
-    change = news.change
-    is_open = change is not None and news.kind is Kind.STARTED
+def _event(transition: Transition) -> dict[str, object]:
+    change = transition.change
+    is_open = change is not None and transition.kind is Kind.STARTED
     return {
-        "event": news.kind.value,
-        "what": news.word,
-        "cluster": news.cluster,
-        "revision": news.revision,
+        "event": transition.kind.value,
+        "what": transition.word,
+        "cluster": transition.cluster,
+        "revision": transition.revision,
         "namespace": change and change.id.namespace,
         "name": change and change.id.name,
         "hold": change and change.hold,
-        "reason": news.reason,
+        "reason": transition.reason,
         "remedy": change.remedy if change and is_open else None,
         "commands": change.commands if change and is_open else (),
     }
 
 
-def _slack_message(owner: str, news: Sequence[Transition]) -> dict[str, object]:
+def _slack_message(owner: str, transitions: Sequence[Transition]) -> dict[str, object]:
     groups: dict[tuple[str, str | None], list[str]] = {}
-    for item in sorted(news, key=lambda it: it.kind is not Kind.WRITTEN):
+    for item in sorted(transitions, key=lambda it: it.kind is not Kind.WRITTEN):
         subject = "/".join(
             filter(None, [item.cluster, str(item.change.id) if item.change else None])
         )
@@ -122,11 +126,15 @@ def _slack_message(owner: str, news: Sequence[Transition]) -> dict[str, object]:
     return {"text": "\n".join([f"secret-reconciler {_code(owner)}", *lines]), "unfurl_links": False}
 
 
-def _headline(news: Transition) -> str:
-    if news.kind is Kind.WRITTEN:
-        return f"{news.word.capitalize()}d"
-    word = f"{news.word} ({news.change.hold})" if news.change and news.change.hold else news.word
-    if news.kind is Kind.STARTED:
+def _headline(transition: Transition) -> str:
+    if transition.kind is Kind.WRITTEN:
+        return f"{transition.word.capitalize()}d"
+    word = (
+        f"{transition.word} ({transition.change.hold})"
+        if transition.change and transition.change.hold
+        else transition.word
+    )
+    if transition.kind is Kind.STARTED:
         return word.capitalize()
     return "Problem resolved" if word == "problem" else f"No longer {word}"
 

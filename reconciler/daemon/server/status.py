@@ -21,7 +21,7 @@ from reconciler.report.document import to_document
 
 @dataclass(frozen=True, slots=True)
 class StatusApp:
-    board: StatusStore
+    store: StatusStore
     metrics: metrics.Metrics
     token: Callable[[], str | None]
     wedged: Callable[[], list[str]]
@@ -68,7 +68,7 @@ class StatusApp:
         if path == "/status":
             return self._status(environ.get("QUERY_STRING", ""), start)
         html = page.render_page(
-            self.board.page_state(), environ.get("QUERY_STRING", ""), datetime.now(UTC)
+            self.store.page_state(), environ.get("QUERY_STRING", ""), datetime.now(UTC)
         )
         headers = [
             ("Content-Security-Policy", page.CONTENT_SECURITY_POLICY),
@@ -82,8 +82,8 @@ class StatusApp:
             selector = Selector.parse(query["selector"][-1]) if "selector" in query else None
         except ValueError as error:
             return respond(start, HTTPStatus.BAD_REQUEST, f"selector {error}\n")
-        report = self.board.report(query.get("cluster", ()), selector)
-        document = to_document(report) | {"revisions": self.board.revisions()}
+        report = self.store.report(query.get("cluster", ()), selector)
+        document = to_document(report) | {"revisions": self.store.revisions()}
         return respond(
             start, HTTPStatus.OK, json.dumps(document, separators=(",", ":")), "application/json"
         )

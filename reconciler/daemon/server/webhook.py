@@ -7,17 +7,14 @@ import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from http import HTTPStatus
-from pathlib import Path
 from typing import NamedTuple
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from reconciler.daemon.server.http import respond
-from reconciler.formats.credentials import read_token
 from reconciler.model import limits
-from reconciler.model.errors import ConfigError
 
 BODY_BYTES = 25 * limits.MIB
-RESULTS = {
+_STATUSES = {
     "accepted": HTTPStatus.ACCEPTED,
     "unauthorized": HTTPStatus.UNAUTHORIZED,
     "too_large": HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
@@ -51,19 +48,10 @@ class _Claim(NamedTuple):
         return any(hmac.compare_digest(_raw(text), expected) for text in self.offered)
 
 
-def read_secret(path: Path) -> bytes:
-    secret = read_token(path, ConfigError, "webhook.secret_file")
-    if not secret:
-        raise ConfigError(
-            f"webhook.secret_file: {path} is empty; fill it with `openssl rand -hex 32`"
-        )
-    return secret
-
-
 def webhook_app(
     secret: Callable[[], bytes], on_push: Callable[[], None], on_result: Callable[[str], None]
 ) -> WSGIApplication:
-    """`on_push` must only mark work. `on_result` gets a key of `RESULTS` per POST /webhook."""
+    """`on_push` must only mark work. `on_result` gets one of `WEBHOOK_RESULTS` for each POST."""
 
     def app(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         if environ["PATH_INFO"] != "/webhook":
@@ -77,7 +65,7 @@ def webhook_app(
         if result == "accepted":
             on_push()
         on_result(result)
-        return respond(start_response, RESULTS[result], f"{_ADVICE[result]}\n")
+        return respond(start_response, _STATUSES[result], f"{_ADVICE[result]}\n")
 
     return app
 
@@ -99,7 +87,7 @@ def _judge(environ: WSGIEnvironment, secret: bytes) -> str:
         return "malformed"
     if declared and size != declared:
         return "malformed"
-    # Digests are compared, so that the time taken does not tell the secret's length either.
+    # Digests are compared, so that the time taken does not reveal the secret's length either.
     token = hashlib.sha256(_raw(environ.get("HTTP_X_GITLAB_TOKEN", ""))).digest()
     has_token = hmac.compare_digest(token, hashlib.sha256(secret).digest())
     is_authentic = secret and (has_token or any(claim.holds() for claim in claims))

@@ -33,9 +33,9 @@ class Hooks(NamedTuple):
     is_writing: Callable[[str], bool]
 
 
-def quota(rank: int, replicas: int, clusters: int) -> int:
+def quota(rank: int, sharers: int, clusters: int) -> int:
     """An even share. The oldest get the odd ones, so that none moves between those who stay."""
-    share, odd = divmod(clusters, replicas)
+    share, odd = divmod(clusters, sharers)
     return share + (rank < odd)
 
 
@@ -43,7 +43,7 @@ class ShardCoordinator:
     def __init__(
         self, settings: Settings, own: HighAvailabilitySettings, host: Cluster, hooks: Hooks
     ) -> None:
-        self.tenures: Mapping[str, float] = {}  # Since when each cluster is ours.
+        self.owned_since: Mapping[str, float] = {}  # Since when each cluster is ours.
         self.problem: str | None = None
         self.api = host.connect(own.lease_duration / 5, lambda: True, process_name())
         self._settings, self._duration, self._hooks = settings, own.lease_duration, hooks
@@ -51,27 +51,27 @@ class ShardCoordinator:
         self._clusters: frozenset[str] | None = None
         self._is_whole = self._is_oldest = False
         self._fetch_began = float("-inf")
-        self._tenant: str | None = None  # The identity that `tenures` belong to.
+        self._owner: str | None = None  # The identity that `owned_since` belong to.
         self._claims: Mapping[str, Lease] = {}
         self._waited_out_at: dict[tuple[str, str], float] = {}  # By cluster and lost holder.
         self._refusal: ClusterError | None = None  # Of the last change to a cluster's Lease.
         self._retry = Backoff(0.1, own.lease_duration / 7)
         self._pool = Pool()  # Apart, so that silent clusters cannot delay a takeover.
         self.loop = Loop("replicas", self._step)
-        self.presence = Heartbeat(self._leases, own.lease_duration, self.loop.wake)
-        self._peers = Peers(self._leases, self.presence, own.lease_duration, hooks.on_push)
-        self.bulletins = SharedStatus(self._leases, self._holds, hooks.on_change)
+        self.heartbeat = Heartbeat(self._leases, own.lease_duration, self.loop.wake)
+        self._peers = Peers(self._leases, self.heartbeat, own.lease_duration, hooks.on_push)
+        self.shared_status = SharedStatus(self._leases, self._holds, hooks.on_change)
 
     @property
     def is_leader(self) -> bool:
         """One replica speaks for all."""
-        return self._is_oldest and self.presence.is_sure()
+        return self._is_oldest and self.heartbeat.is_sure()
 
     def serve(self, clusters: Collection[str], *, is_whole: bool) -> None:
         """The first call joins the others, so make it only when ready to work."""
         before, self._clusters, self._is_whole = self._clusters, frozenset(clusters), is_whole
         if before is None:
-            for loop in (self.presence.loop, self.loop, self.bulletins.loop):
+            for loop in (self.heartbeat.loop, self.loop, self.shared_status.loop):
                 loop.start()
         elif before != self._clusters:
             self.loop.wake()
@@ -79,22 +79,22 @@ class ShardCoordinator:
     def note_source(self, revision: str | None, fetch_began: float, *, can_fetch: bool) -> None:
         """`fetch_began` is of the last fetch that succeeded."""
         self._fetch_began = fetch_began
-        self.presence.announce_source(revision or "", can_fetch)
+        self.heartbeat.announce_source(revision or "", can_fetch)
 
     def may_write(self, cluster: str, since: float) -> bool:
         # In this order: tenures are dropped before the renewal that follows is confirmed.
         return (
-            self.presence.is_sure()
-            and self._tenant == self.presence.identity
-            and self.tenures.get(cluster) == since
+            self.heartbeat.is_sure()
+            and self._owner == self.heartbeat.identity
+            and self.owned_since.get(cluster) == since
             and not self.loop.stopping.is_set()
         )
 
     def leave(self) -> None:
         """Frees our clusters at once, but for those where a write may yet land."""
-        for loop in (self.loop, self.bulletins.loop, self.presence.loop):
+        for loop in (self.loop, self.shared_status.loop, self.heartbeat.loop):
             loop.stop()
-        me = self.presence.identity
+        me = self.heartbeat.identity
         busy = [
             it
             for it in self._leases.all()
@@ -103,22 +103,22 @@ class ShardCoordinator:
         with suppress(ClusterError):  # Then our Lease runs out.
             # No replica has this name, so the others wait it out.
             self._pool.map(lambda it: self._leases.hand(it.cluster, it, f"{me}-stopping"), busy)
-            self.presence.resign()
+            self.heartbeat.resign()
 
     def _holds(self, lease: Lease) -> bool:
-        return lease.holder == self._tenant and lease.cluster in self.tenures
+        return lease.holder == self._owner and lease.cluster in self.owned_since
 
     def _step(self) -> float:
         before, unseen = (self.problem, self.is_leader), None
-        if self.presence.is_ahead_of_watch():
+        if self.heartbeat.is_ahead_of_watch():
             try:
                 self._leases.watch_afresh(self.loop.wake, self._settings.resync_interval)
             except ClusterError as error:
                 unseen = f"the Leases cannot be listed, so nothing is written: {explain(error)}"
-        self.presence.is_blind = unseen is not None
+        self.heartbeat.is_blind = unseen is not None
         due = self._balance()
-        if not self.presence.is_sure():
-            self.problem = self.presence.failure or unseen
+        if not self.heartbeat.is_sure():
+            self.problem = self.heartbeat.failure or unseen
         elif self._refusal:
             self.problem = f"a cluster's Lease cannot be changed: {explain(self._refusal)}"
         else:
@@ -128,27 +128,27 @@ class ShardCoordinator:
         return due
 
     def _balance(self) -> float:
-        me, leases = self.presence.identity, self._leases.all()
-        self._peers.take_in({it.replica: it for it in leases if it.replica})
+        me, leases = self.heartbeat.identity, self._leases.all()
+        self._peers.update({it.replica: it for it in leases if it.replica})
         living = self._peers.living()
         barred = self._follow_claims({it.cluster: it for it in leases if it.cluster}, living, me)
         holders = {name: it.holder for name, it in self._claims.items() if it.holder in living}
-        self.bulletins.take_in(self._claims, holders.keys())
+        self.shared_status.take_in(self._claims, holders.keys())
         if me is None or me not in living:
             self._is_oldest = False
-            self._set_tenures({})
+            self._set_owned({})
             return self._duration
-        kept = self.tenures if me == self._tenant else {}
-        self._set_tenures({name: it for name, it in kept.items() if holders.get(name) == me})
-        self._tenant = me
-        self.presence.confirm(living[me])
-        if not self.presence.is_sure():
+        kept = self.owned_since if me == self._owner else {}
+        self._set_owned({name: it for name, it in kept.items() if holders.get(name) == me})
+        self._owner = me
+        self.heartbeat.confirm(living[me])
+        if not self.heartbeat.is_sure():
             return self._duration
         able = [name for name, it in living.items() if it.notice.can_fetch]
         self._is_oldest = me == next(iter(able or living))
         now = time.monotonic()
         return min(
-            self._peers.bury({it.holder for it in self._claims.values()}),
+            self._peers.expire({it.holder for it in self._claims.values()}),
             self._share(me, self._allotted(me, living, holders), holders, barred),
             *(at - now for at in self._waited_out_at.values() if at > now),
         )
@@ -174,7 +174,7 @@ class ShardCoordinator:
     ) -> tuple[list[str], int]:
         """The tenures that we keep, and how many more we may take."""
         clusters = self._clusters or frozenset()
-        ours = sorted(self.tenures.keys() & clusters)
+        ours = sorted(self.owned_since.keys() & clusters)
         able = [name for name, it in living.items() if it.notice.can_fetch]
         if me in able:
             shared = sum(holders.get(name, me) in able for name in clusters)
@@ -183,16 +183,16 @@ class ShardCoordinator:
         # Without git we can only repair drift, and that only while no other knows a newer commit.
         if any(living[name].notice.revision != living[me].notice.revision for name in able):
             return [], 0
-        return [name for name in ours if self.tenures[name] <= self._fetch_began], 0
+        return [name for name in ours if self.owned_since[name] <= self._fetch_began], 0
 
     def _share(
         self, me: str, allotted: tuple[list[str], int], holders: Mapping[str, str], barred: set[str]
     ) -> float:
         (kept, room), clusters = allotted, self._clusters or frozenset()
-        tenures = {name: self.tenures[name] for name in kept}
-        self._set_tenures(tenures)
+        owned_since = {name: self.owned_since[name] for name in kept}
+        self._set_owned(owned_since)
         # Ours by name alone, such as after a lost reply. Only a new write proves that it still is.
-        loose = {name for name, holder in holders.items() if holder == me} - tenures.keys()
+        loose = {name for name, holder in holders.items() if holder == me} - owned_since.keys()
         # Each replica goes through the free ones in an order of its own, so that few collide.
         free = sorted(
             (clusters - holders.keys() - barred) | (clusters & loose),
@@ -203,7 +203,7 @@ class ShardCoordinator:
         self._refusal, moves = None, moves[:_MOST_AT_ONCE]
         done = self._pool.map(lambda move: self._hand(*move), moves)
         won = [name for (name, to), is_done in zip(moves, done, strict=True) if to and is_done]
-        self._set_tenures(tenures | dict.fromkeys(won, time.monotonic()))
+        self._set_owned(owned_since | dict.fromkeys(won, time.monotonic()))
         if self._is_oldest and self._is_whole:
             for name in sorted(self._claims.keys() - holders.keys() - barred - clusters)[:8]:
                 with suppress(ClusterError):
@@ -222,12 +222,12 @@ class ShardCoordinator:
             return False
         return True
 
-    def _set_tenures(self, tenures: Mapping[str, float]) -> None:
-        if tenures != self.tenures:
+    def _set_owned(self, owned_since: Mapping[str, float]) -> None:
+        if owned_since != self.owned_since:
             facts = {
-                "taken": tuple(sorted(tenures.keys() - self.tenures.keys())),
-                "given_up": tuple(sorted(self.tenures.keys() - tenures.keys())),
+                "taken": tuple(sorted(owned_since.keys() - self.owned_since.keys())),
+                "given_up": tuple(sorted(self.owned_since.keys() - owned_since.keys())),
             }
-            self.tenures = tenures
+            self.owned_since = owned_since
             log.info("our share has changed", extra={"facts": facts})
             self._hooks.on_change()

@@ -108,7 +108,7 @@ class Heartbeat:
         return 0 if is_over else max(0, began + self._duration / _RENEWALS - _now())
 
 
-class _Sighting(NamedTuple):
+class _Observation(NamedTuple):
     lease: Lease
     since: float  # When it was first seen at this version.
 
@@ -117,39 +117,44 @@ class Peers:
     """Hears the other replicas' news, and ends the Leases of those that have fallen silent."""
 
     def __init__(
-        self, leases: Leases, presence: Heartbeat, duration: float, on_push: Callable[[], None]
+        self, leases: Leases, heartbeat: Heartbeat, duration: float, on_push: Callable[[], None]
     ) -> None:
-        self._leases, self._presence, self._duration = leases, presence, duration
+        self._leases, self._heartbeat, self._duration = leases, heartbeat, duration
         self._on_push = on_push
-        self._sightings: dict[str, _Sighting] = {}
+        self._observations: dict[str, _Observation] = {}
 
     def living(self) -> dict[str, Lease]:
         """With ourselves, the oldest first."""
-        leases = (it.lease for it in self._sightings.values() if it.lease.holder)
+        leases = (it.lease for it in self._observations.values() if it.lease.holder)
         return {it.replica: it for it in sorted(leases, key=lambda it: (it.acquired, it.replica))}
 
     def has_ended(self, replica: str) -> bool:
-        return replica in self._sightings and not self._sightings[replica].lease.holder
+        return replica in self._observations and not self._observations[replica].lease.holder
 
-    def take_in(self, leases: Mapping[str, Lease]) -> None:
-        now, before, self._sightings = time.monotonic(), self._sightings, {}
+    def update(self, leases: Mapping[str, Lease]) -> None:
+        now, before, self._observations = time.monotonic(), self._observations, {}
         for name, lease in leases.items():
             old = before.get(name)
             same = old and old.lease.version == lease.version
-            self._sightings[name] = old if old and same else _Sighting(lease, now)
-            told, tells = old.lease.notice if old else Notice(), lease.notice
-            has_news = tells.revision not in (told.revision, self._presence.notice.revision)
-            if name != self._presence.identity and (has_news or tells.pushes != told.pushes):
+            self._observations[name] = old if old and same else _Observation(lease, now)
+            previous, current = old.lease.notice if old else Notice(), lease.notice
+            has_new_commit = current.revision not in (
+                previous.revision,
+                self._heartbeat.notice.revision,
+            )
+            if name != self._heartbeat.identity and (
+                has_new_commit or current.pushes != previous.pushes
+            ):
                 self._on_push()
 
-    def bury(self, claimants: set[str]) -> float:
+    def expire(self, claimants: set[str]) -> float:
         """An ended Lease stays while a cluster names it. Returns when there could be more to do."""
         due = self._duration
-        for name, (lease, seen_at) in self._sightings.items():
-            if name == self._presence.identity or (not lease.holder and name in claimants):
+        for name, (lease, seen_at) in self._observations.items():
+            if name == self._heartbeat.identity or (not lease.holder and name in claimants):
                 continue
             # While we were cut off, they may have been too, and must get their chance to renew.
-            since = max(seen_at, self._presence.sure_since)
+            since = max(seen_at, self._heartbeat.sure_since)
             left = since + max(lease.seconds, self._duration) - time.monotonic()
             due = min(due, left if left > 0 else _RETRY_SECONDS)
             with suppress(ClusterError):  # A conflict means that it lives, or another came first.

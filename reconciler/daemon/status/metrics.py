@@ -9,7 +9,6 @@ from prometheus_client import CollectorRegistry, ProcessCollector, generate_late
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from reconciler import __version__
-from reconciler.daemon.server.webhook import RESULTS
 from reconciler.daemon.state import DaemonState
 from reconciler.daemon.status.store import StatusStore
 from reconciler.daemon.status.transitions import Kind, Transition
@@ -17,6 +16,7 @@ from reconciler.model.change import WRITES, Action, Hold
 from reconciler.model.report import ClusterReport, ClusterState
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+WEBHOOK_RESULTS = ("accepted", "unauthorized", "too_large", "malformed")
 
 _PREFIX = "secret_reconciler_"
 _PASS_RESULTS = ("ok", "troubled", "unreachable")
@@ -26,11 +26,11 @@ Samples = Iterable[tuple[tuple[str, ...], float]]
 
 
 class Metrics:
-    def __init__(self, board: StatusStore, world: Callable[[], DaemonState]) -> None:
+    def __init__(self, store: StatusStore, state: Callable[[], DaemonState]) -> None:
         self.last_fetch: datetime | None = None
         self.source_is_up = False
         self.config_is_valid = True
-        self._board, self._world = board, world
+        self._store, self._state = store, state
         self._lock = threading.Lock()
         self._counts: Counter[tuple[str, str]] = Counter()
         self._by_cluster: dict[str, dict[str, float]] = {}
@@ -54,8 +54,8 @@ class Metrics:
         self._add(report.name, result, 1)
         self._add(report.name, "seconds", seconds)
 
-    def count_writes(self, news: Iterable[Transition]) -> None:
-        for item in news:
+    def count_writes(self, transitions: Iterable[Transition]) -> None:
+        for item in transitions:
             if item.kind is Kind.WRITTEN and item.cluster and item.change:
                 self._add(item.cluster, item.word, 1)
                 self._add(item.cluster, "reverted", item.change.reverted)
@@ -65,7 +65,7 @@ class Metrics:
             self._by_cluster.pop(cluster, None)
 
     def collect(self) -> Iterator[Metric]:
-        reports = self._board.local()
+        reports = self._store.local()
         yield from self._of_the_daemon(reports)
         yield from self._of_clusters(reports)
         yield from self._of_passes(reports)
@@ -76,11 +76,11 @@ class Metrics:
             totals[what] = totals.get(what, 0) + amount
 
     def _of_the_daemon(self, reports: Mapping[str, ClusterReport]) -> Iterator[Metric]:
-        problems = {*self._board.problems, *self._world().fleet.problems}
+        problems = {*self._store.problems, *self._state().fleet.problems}
         problems.update(problem for report in reports.values() for problem in report.problems)
         yield _gauge("build_info", "Always 1.", ["version"], [((__version__,), 1)])
         for name, text, value in (
-            ("applying", "1 with --apply; 0 if drift is only reported.", self._board.applying),
+            ("applying", "1 with --apply; 0 if drift is only reported.", self._store.applying),
             (
                 "problems",
                 "Problems with files, the source, the config or discovery.",
@@ -93,7 +93,7 @@ class Metrics:
             yield _gauge(name, text, [], [((), value)])
         for what, text, results in (
             ("fetches", "Fetches of the repo.", _OUTCOMES),
-            ("webhooks", "Calls of /webhook.", RESULTS),
+            ("webhooks", "Calls of /webhook.", WEBHOOK_RESULTS),
             ("notifications", "Notifications and commit statuses sent.", _OUTCOMES),
         ):
             yield _counter(
@@ -101,7 +101,7 @@ class Metrics:
             )
 
     def _of_clusters(self, reports: Mapping[str, ClusterReport]) -> Iterator[Metric]:
-        revision = self._world().revision
+        revision = self._state().revision
         actions = {
             name: Counter(it.action for it in each.secrets) for name, each in reports.items()
         }

@@ -18,12 +18,12 @@ _REVISIONS = 200
 
 
 class StatusStore:
-    def __init__(self, world: Callable[[], DaemonState], *, applying: bool) -> None:
+    def __init__(self, state: Callable[[], DaemonState], *, applying: bool) -> None:
         self.applying = applying
         self.problems: tuple[Problem, ...] = ()  # The daemon's own: its source, config and Leases.
         self.warnings: tuple[Problem, ...] = ()
         self.from_replicas: Callable[[str], ClusterReport | None] = lambda _: None
-        self._world = world
+        self._state = state
         self._lock = threading.Lock()
         self._local: dict[str, ClusterReport] = {}
         self._recent: deque[RecentChange] = deque(maxlen=_RECENT)
@@ -41,12 +41,12 @@ class StatusStore:
         with self._lock:
             self._local.pop(cluster, None)
 
-    def note_news(self, news: Iterable[Transition]) -> None:
+    def note_transitions(self, transitions: Iterable[Transition]) -> None:
         now = datetime.now(UTC)
         with self._lock:
             self._recent.extendleft(
                 RecentChange(now, it.cluster, it.change)
-                for it in news
+                for it in transitions
                 if it.kind is Kind.WRITTEN and it.cluster and it.change
             )
 
@@ -69,20 +69,20 @@ class StatusStore:
             return dict(self._local)
 
     def report(self, names: Sequence[str] = (), selector: Selector | None = None) -> Report:
-        world, local = self._world(), self.local()
-        asked_for = {member.name for member in world.fleet.matching(names, selector)}
-        waits_for = "its first pass" if world.catalog else "the first fetch"
+        state, local = self._state(), self.local()
+        asked_for = {cluster.name for cluster in state.fleet.matching(names, selector)}
+        waits_for = "its first pass" if state.catalog else "the first fetch"
         clusters = [
             local.get(name)
             or self.from_replicas(name)
             or ClusterReport(name, ClusterState.PENDING, reason=f"waiting for {waits_for}")
-            for name in world.chosen
+            for name in state.chosen
             if name in asked_for
         ]
-        notes = world.catalog.snapshot.warnings if world.catalog else ()
+        notes = state.catalog.snapshot.warnings if state.catalog else ()
         warnings = [*self.warnings, *(Problem(None, note) for note in notes)]
         return fleet_report(
-            world.revision, self.applying, clusters, world.fleet, self.problems, warnings
+            state.revision, self.applying, clusters, state.fleet, self.problems, warnings
         )
 
     def page_state(self) -> FleetState:

@@ -41,27 +41,27 @@ class ClusterHistory:
         # Without --apply, a change that is pending lasts, as a trouble does.
         self._lasting = TROUBLES if applying else TROUBLES | WRITES
         self._applying = applying
-        self._troubles: dict[SecretId, Change] = {}
+        self._open: dict[SecretId, Change] = {}
         self._unreachable = False
 
     def update(self, report: ClusterReport) -> list[Transition]:
-        news = list(writes_in(report)) if self._applying else []
+        transitions = list(writes_in(report)) if self._applying else []
         if self._unreachable != (report.state is ClusterState.UNREACHABLE):
             self._unreachable = not self._unreachable
             kind = Kind.STARTED if self._unreachable else Kind.ENDED
-            news.append(
+            transitions.append(
                 Transition(kind, "unreachable", report.name, report.revision, reason=report.reason)
             )
         if report.state is not ClusterState.OK:
-            return news
-        before = self._troubles
-        self._troubles = now = {it.id: it for it in report.secrets if it.action in self._lasting}
-        news += (_about(Kind.ENDED, it, report) for it in _not_in(before, now))
-        news += (_about(Kind.STARTED, it, report) for it in _not_in(now, before))
-        return news
+            return transitions
+        before = self._open
+        self._open = now = {it.id: it for it in report.secrets if it.action in self._lasting}
+        transitions += (_about(Kind.ENDED, it, report) for it in _not_in(before, now))
+        transitions += (_about(Kind.STARTED, it, report) for it in _not_in(now, before))
+        return transitions
 
 
-def problem_news(before: Collection[Problem], now: Collection[Problem]) -> list[Transition]:
+def problem_transitions(before: Collection[Problem], now: Collection[Problem]) -> list[Transition]:
     return [
         *(Transition(Kind.ENDED, "problem", reason=str(it)) for it in before if it not in now),
         *(Transition(Kind.STARTED, "problem", reason=str(it)) for it in now if it not in before),

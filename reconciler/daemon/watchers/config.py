@@ -13,11 +13,11 @@ from reconciler.cluster.kubeconfig import Kubeconfig
 from reconciler.config.fleet import ClusterSettings
 from reconciler.config.load import Config
 from reconciler.config.settings import Settings
+from reconciler.config.webhook import read_secret
 from reconciler.daemon.notify.client import read_line
 from reconciler.daemon.notify.notifier import unusable
-from reconciler.daemon.server.webhook import read_secret
 from reconciler.definitions.catalog import CatalogLoader
-from reconciler.engine.fleet import Cluster, kubeconfig_paths, listed_members
+from reconciler.engine.fleet import Cluster, kubeconfig_paths, listed_clusters
 from reconciler.model.errors import ConfigError, Problem, describe
 from reconciler.source.watching import changes
 
@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 class LoadedConfig:
     config: Config
     listed: Sequence[Cluster]
-    library: CatalogLoader
+    loader: CatalogLoader
     webhook_secret: bytes = field(repr=False)
     token: str | None = field(repr=False)
     warnings: tuple[Problem, ...]
@@ -77,8 +77,8 @@ class Reloader:
         self._keys = FileWatch(self._mark_keys_stale)
         self._contexts = Contexts()
         self._read_at = time.monotonic()
-        self.setup = self._read(None)
-        self._watch(self.setup.config)
+        self.loaded = self._read(None)
+        self._watch(self.loaded.config)
 
     @property
     def due_in(self) -> float:
@@ -86,32 +86,32 @@ class Reloader:
 
         No watch covers what a kubeconfig points to, or a file or port that a refused config lacks.
         """
-        interval = _RETRY_SECONDS if self.problem else self.setup.settings.resync_interval
+        interval = _RETRY_SECONDS if self.problem else self.loaded.settings.resync_interval
         return max(0, self._read_at + interval - time.monotonic())
 
     def refresh(self, accept: Callable[[LoadedConfig], Callable[[], None]]) -> None:
         """`accept` refuses a new setup by raising, or gives what to do once it is in force."""
         if self._keys_stale.is_set():
             self._keys_stale.clear()
-            self.setup = replace(self.setup, library=CatalogLoader(self.setup.settings))
+            self.loaded = replace(self.loaded, loader=CatalogLoader(self.loaded.settings))
             log.info("keys reloaded")
         if self.due_in and not self._stale.is_set():
             return
         self._stale.clear()
         self._read_at = time.monotonic()
         try:
-            setup = self._read(self.setup)
-            switch = accept(setup)
+            loaded = self._read(self.loaded)
+            switch = accept(loaded)
         except Exception as error:
             cause = describe(error).replace("\n", "; ")
             self.problem = (
                 f"the changed config is not used, and the old one stays in force: {cause}"
             )
             return
-        old, self.setup, self.problem = self.setup, setup, None
+        old, self.loaded, self.problem = self.loaded, loaded, None
         switch()
-        self._watch(setup.config)
-        if setup.settings != old.settings:
+        self._watch(loaded.config)
+        if loaded.settings != old.settings:
             log.info("config reloaded")
 
     def stop(self) -> None:
@@ -135,16 +135,16 @@ class Reloader:
                 "set it in the config, or use --once or --watch"
             )
         if old and old.settings == settings:
-            config, library = old.config, old.library
+            config, loader = old.config, old.loader
         elif old and old.settings.keys == settings.keys:
-            library = CatalogLoader(settings, old.library.decryptor)
+            loader = CatalogLoader(settings, old.loader.decryptor)
         else:
-            library = CatalogLoader(settings)
+            loader = CatalogLoader(settings)
         token_file = settings.server.token_file
         return LoadedConfig(
             config,
-            listed_members(self._contexts.pinned(settings)),
-            library,
+            listed_clusters(self._contexts.pinned(settings)),
+            loader,
             read_secret(settings.webhook.secret_file) if settings.webhook else b"",
             read_line(token_file, "server.token_file") if token_file else None,
             tuple(unusable(settings.notifications)),
@@ -162,7 +162,7 @@ class Reloader:
         paths += (path for it in clusters if not it.in_cluster for path in kubeconfig_paths(it))
         if self._files.follow(filter(None, paths)):
             self._mark_stale()  # One may have changed between our read and the start of its watch.
-        self._keys.follow(self.setup.library.decryptor.watched_paths())
+        self._keys.follow(self.loaded.loader.decryptor.watched_paths())
 
 
 class Contexts:
@@ -186,8 +186,10 @@ class Contexts:
 
     def _current(self, settings: Settings) -> ClusterSettings:
         if self._unlisted is None:
-            (member,) = listed_members(settings)
-            self._first.setdefault(None, member.name)
+            (cluster,) = listed_clusters(settings)
+            self._first.setdefault(None, cluster.name)
             # A context may have any name, so this is not validated.
-            self._unlisted = ClusterSettings.model_construct(name=member.name, context=member.name)
+            self._unlisted = ClusterSettings.model_construct(
+                name=cluster.name, context=cluster.name
+            )
         return self._unlisted

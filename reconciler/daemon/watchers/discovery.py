@@ -85,39 +85,39 @@ _FIRST_ANSWER_SECONDS = 3.0
 class FleetWatcher:
     def __init__(self, on_change: Callable[[], None]) -> None:
         self._on_change = on_change
-        self._scouts: dict[str, DiscoveryWatcher] = {}
+        self._discovery: dict[str, DiscoveryWatcher] = {}
         self._inputs: object = None
         self._fleet = Fleet({})
 
     def all(self) -> list[DiscoveryWatcher]:
-        return list(self._scouts.values())
+        return list(self._discovery.values())
 
-    def fleet(self, setup: LoadedConfig) -> Fleet:
+    def fleet(self, loaded: LoadedConfig) -> Fleet:
         """The same object for as long as nothing has changed."""
-        scouts = self._follow(setup)
-        found = [scout.found for scout in scouts]
-        failures = {index: failure for index, it in enumerate(scouts) if (failure := it.failure)}
-        inputs = (setup.settings, setup.listed, found, failures)
+        watchers = self._follow(loaded)
+        found = [watcher.found for watcher in watchers]
+        failures = {index: failure for index, it in enumerate(watchers) if (failure := it.failure)}
+        inputs = (loaded.settings, loaded.listed, found, failures)
         if inputs != self._inputs:
             self._inputs = inputs
-            self._fleet = assemble(setup.settings, setup.listed, found, failures)
+            self._fleet = assemble(loaded.settings, loaded.listed, found, failures)
         return self._fleet
 
-    def _follow(self, setup: LoadedConfig) -> list[DiscoveryWatcher]:
-        settings, hosts = setup.settings, {member.name: member for member in setup.listed}
-        before, self._scouts, in_order = dict(self._scouts), {}, []
+    def _follow(self, loaded: LoadedConfig) -> list[DiscoveryWatcher]:
+        settings, hosts = loaded.settings, {cluster.name: cluster for cluster in loaded.listed}
+        before, self._discovery, in_order = dict(self._discovery), {}, []
         due = time.monotonic() + _FIRST_ANSWER_SECONDS
         for entry in settings.discovery:
             host = hosts[entry.from_]
             key = repr((entry, host.place, settings.request_timeout, settings.resync_interval))
-            if scout := self._scouts.get(key) or before.pop(key, None):
-                scout.follow(host)
+            if watcher := self._discovery.get(key) or before.pop(key, None):
+                watcher.follow(host)
             else:
-                scout = DiscoveryWatcher(settings, entry, host, self._on_change)
-                scout.loop.start()
-                scout.has_answered.wait(max(0, due - time.monotonic()))
-            self._scouts[key] = scout
-            in_order.append(scout)
-        for scout in before.values():
-            scout.loop.stop()
+                watcher = DiscoveryWatcher(settings, entry, host, self._on_change)
+                watcher.loop.start()
+                watcher.has_answered.wait(max(0, due - time.monotonic()))
+            self._discovery[key] = watcher
+            in_order.append(watcher)
+        for watcher in before.values():
+            watcher.loop.stop()
         return in_order

@@ -208,7 +208,7 @@ def _copy_problems(sketch: OfflineDesired) -> tuple[list[Problem], list[Problem]
     for secret, request in sketch.copies.items():
         outcome: object = request
         if isinstance(request, SecretAddress) and (
-            request.cluster in hosts.members or (closed and request.cluster != cluster)
+            request.cluster in hosts.clusters or (closed and request.cluster != cluster)
         ):
             outcome = source_cluster(request, hosts)
         if not isinstance(outcome, Blocked):

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from tests.machine.world import BASE, OPAQUE, SOURCE, overlay_of
+from tests.machine.state import BASE, OPAQUE, SOURCE, overlay_of
 
 UNKNOWN, INVALID = "unknown", "invalid"
 _INHERITED = (
@@ -16,17 +16,17 @@ def source_of(definition, cluster):
     return (cluster if origin == "{cluster}" else origin, namespace, name)
 
 
-class Wishes:
+class DesiredModel:
     """`wanted` maps each Secret that git names to a Definition, UNKNOWN or INVALID."""
 
-    def __init__(self, world, cluster):
-        self._world, self._name, self._cluster = world, cluster, world.clusters[cluster]
+    def __init__(self, state, cluster):
+        self._state, self._name, self._cluster = state, cluster, state.clusters[cluster]
         order = self._order = (BASE, overlay_of(cluster))
-        files = {key: it for key, it in world.files().items() if key[0] in order}
+        files = {key: it for key, it in state.files().items() if key[0] in order}
         self.layers = {BASE} | {layer for layer, _ in files}
         # The layers with a file whose names cannot be read or trusted.
         self.murky = {layer for (layer, _), it in files.items() if it.damage in {"syntax", "mac"}}
-        self.murky |= set() if world.has_base else {BASE}
+        self.murky |= set() if state.has_base else {BASE}
         self.unknown_names = set()  # They may be wanted in any namespace.
         self.hidden_names = {name for (_, name), it in files.items() if it.damage}
         self.wanted, self.layers_of = {}, {}
@@ -86,7 +86,7 @@ class Wishes:
 
     def _copied(self, definition):
         address = source_of(definition, self._name)
-        home = self._world.clusters[address[0]]
+        home = self._state.clusters[address[0]]
         source = home.secrets.get(address[1:])
         if source is None or (address == SOURCE and "source" in home.denied):
             return UNKNOWN

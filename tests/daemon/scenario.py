@@ -8,7 +8,7 @@ from sandbox.proxy import Forward
 from tests.support.daemon import Daemon, configure_daemon
 
 
-class Scene:
+class Scenario:
     """At first git defines one Secret, `db`, whose password is "one"."""
 
     def __init__(self, project):

@@ -1,4 +1,4 @@
-"""Real replicas, each with its own way to the API server and to git, and the judges of them."""
+"""Real replicas, each with its own way to the API server and to git, and the checks on them."""
 
 import signal
 import time
@@ -18,9 +18,9 @@ SHORT = 4  # Seconds: the shortest Lease that a loaded machine keeps.
 
 
 class Replica(Daemon):
-    def __init__(self, team, proxy, *args):
+    def __init__(self, group, proxy, *args):
         self.proxy = proxy
-        self.project = project = team.project
+        self.project = project = group.project
         self._link = project.folder / unique("git")
         self.restore_git()
         direct = str(proxy.server.kubeconfig)
@@ -60,7 +60,7 @@ class Replica(Daemon):
         return " ".join(it["message"] for it in self.status().report["problems"])
 
 
-class Team(ExitStack):
+class ReplicaGroup(ExitStack):
     """Targets c0, c1, … are namespaces of one server. Each gets `db`, whose version only rises."""
 
     def __init__(self, project, targets, **high_availability):
@@ -107,20 +107,20 @@ class Team(ExitStack):
         self.await_version()
         return started
 
-    def rotate(self, *told):
+    def rotate(self, *notified):
         self.version += 1
         data = {"version": str(self.version), "password": f"canary-{self.version}"}
         self.project.write("all/db.yaml", self.project.secret("db", data, namespace=None))
         commit = self.project.commit()
-        for replica in told:
+        for replica in notified:
             assert replica.hook() == 202
         return commit
 
-    def rotate_until(self, condition, *told):
+    def rotate_until(self, condition, *notified):
         """Keeps every replica wanting to write, so that a second writer would show."""
 
         def rotated():
-            self.rotate(*told)
+            self.rotate(*notified)
             time.sleep(0.4)
             return condition()
 

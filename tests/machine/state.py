@@ -79,7 +79,7 @@ class Cluster:
 
 
 @dataclass
-class World:
+class State:
     git: dict = field(default_factory=dict)  # By layer and name.
     has_base: bool = True  # The base layer is required; each cluster's overlay is optional.
     clusters: dict = field(default_factory=lambda: {name: Cluster() for name in CLUSTERS})

@@ -16,7 +16,7 @@ RECREATE = {f"{PREFIX}recreate": "true"}
 OLD, NEW = {"key": "old"}, {"key": "new"}
 
 
-class Scene:
+class Scenario:
     """Git always defines `anchor`, since a cluster with nothing defined holds its deletions.
 
     Values are written in clear, which is quicker and is all one to the planner.

@@ -1,20 +1,20 @@
-"""What the two stages share: the model's words as manifests and config, and back again."""
+"""What the two backends share: the model's words as manifests and config, and back again."""
 
 import json
 
 import yaml
 
 from sandbox.client import decode, secret_manifest
-from tests.machine.world import BASE, OWNER_LABEL, US, Record, Secret, overlay_of
+from tests.machine.state import BASE, OWNER_LABEL, US, Record, Secret, overlay_of
 
 PROTECT, SUSPEND, RECORD = (f"secret-reconciler/{it}" for it in ("protect", "suspend", "record"))
 OWNER = {"apiVersion": "v1", "kind": "ConfigMap", "name": "owner"}
 
 
-class Stage:
-    """Where the machine plays. `prefix` keeps its namespaces and owner name apart from others'.
+class Backend:
+    """What the state machine runs against. `prefix` makes its namespaces and owner name unique.
 
-    A stage has `clusters`, each with the editing methods of `sandbox.client.Client`, and
+    A backend has `clusters`, each with the editing methods of `sandbox.client.Client`, and
     `encrypted`, `commit`, `set_namespace`, `set_owner`, `deny`, `contents` and `run`.
     """
 
@@ -31,9 +31,9 @@ class Stage:
             "copy_sources": ["*/*/*"],
         }
 
-    def files(self, world):
-        files = {f"{BASE}/README": b"Secrets.\n"} if world.has_base else {}
-        for (layer, name), definition in world.files().items():
+    def files(self, state):
+        files = {f"{BASE}/README": b"Secrets.\n"} if state.has_base else {}
+        for (layer, name), definition in state.files().items():
             files[f"{layer}/{name}.yaml"] = self._file(name, definition).encode()
         return files
 

@@ -19,7 +19,7 @@ _CHOICE = ("cluster", "selector")
 @click.group(
     cls=Group, invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]}
 )
-@click.option("--once", is_flag=True, help="Preview one pass; with --apply, carry it out.")
+@click.option("--once", is_flag=True, help="Preview one pass; with --apply, write it.")
 @click.option("--watch", is_flag=True, help="Preview the working tree again at every save.")
 @flags()
 @click.version_option(__version__, message="secret-reconciler %(version)s")
@@ -30,7 +30,7 @@ def main(context: click.Context, /, once: bool, watch: bool, **_: object) -> Non
     \b
       reconcile --once           show what would change
       reconcile --once --apply   change it
-      reconcile --apply          keep it so, as a daemon
+      reconcile --apply          keep in sync, as a daemon
       reconcile                  report drift, as a daemon
 
     Exit codes: 0 done; 1 something is held, waiting, failed or unreachable; 2 bad usage or
@@ -39,7 +39,7 @@ def main(context: click.Context, /, once: bool, watch: bool, **_: object) -> Non
     if context.invoked_subcommand:
         return
     if once and watch:
-        raise click.UsageError("--once and --watch exclude each other.")
+        raise click.UsageError("--once cannot be used with --watch.")
 
     def work(options: Options) -> int:
         if once:
@@ -115,10 +115,10 @@ def import_(secrets: tuple[str, ...], into: str | None, **_: object) -> None:
 
 
 @main.command()
-@click.option("--delete", is_flag=True, help="Delete our Secrets, not only our marks on them.")
+@click.option("--delete", is_flag=True, help="Delete the managed Secrets too.")
 @flags("apply", *_SOURCE, "cluster", "output", "exit_code", "allow", "verbose")
 def release(delete: bool, **_: object) -> None:
-    """Stop managing a cluster's Secrets. A preview, without --apply."""
+    """Stop managing a cluster's Secrets. Only previews without --apply."""
 
     def work(options: Options) -> int:
         from reconciler.cli.once import run_release
@@ -129,13 +129,13 @@ def release(delete: bool, **_: object) -> None:
 
 
 @main.command()
-@click.option("--url", help="The daemon's. Default: server.listen of the config.")
+@click.option("--url", help="The daemon's address. Default: server.listen of the config.")
 @click.option(
     "--token-file",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="Holds the token of server.token_file.",
+    help="A file with the token of server.token_file.",
 )
-@click.option("--wait", metavar="COMMIT", help="Return when the chosen clusters have this commit.")
+@click.option("--wait", metavar="COMMIT", help="Wait until the chosen clusters have this commit.")
 @click.option(
     "--timeout",
     type=click.FloatRange(min=0),
@@ -148,7 +148,7 @@ def release(delete: bool, **_: object) -> None:
 def status(
     url: str | None, token_file: Path | None, wait: str | None, timeout: float, **_: object
 ) -> None:
-    """Ask a running daemon how the fleet stands."""
+    """Show the status of the fleet, from a running daemon."""
 
     def work(options: Options) -> int:
         from reconciler.cli.status import run_status

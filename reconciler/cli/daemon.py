@@ -45,9 +45,9 @@ def serve(options: Options) -> int:
     from reconciler.daemon.manager import Daemon
 
     process.start_collecting()
-    intent = intent_of(options, "--once")
+    pass_options = intent_of(options, "--once")
     daemon = Daemon(
-        lambda: inputs.load(options), intent, options.cluster, inputs.selector_of(options)
+        lambda: inputs.load(options), pass_options, options.cluster, inputs.selector_of(options)
     )
     daemon.start()
     os.read(signals, 1)
@@ -62,33 +62,33 @@ def watch(options: Options) -> int:
     config = inputs.load(options)
     folder = inputs.local_checkout(config, options)
     options = options._replace(worktree=folder)
-    saved, setup_saved = threading.Event(), threading.Event()
+    saved, config_saved = threading.Event(), threading.Event()
     FileWatch(saved.set, recursive=True).follow([folder])
 
-    def on_setup_saved() -> None:
-        setup_saved.set()
+    def on_config_saved() -> None:
+        config_saved.set()
         saved.set()
 
-    setup_files = FileWatch(on_setup_saved)
-    library, previewed, is_outdated = CatalogLoader(config.settings), None, False
+    config_files = FileWatch(on_config_saved)
+    loader, previewed, is_outdated = CatalogLoader(config.settings), None, False
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     process.start_collecting()
     with suppress(KeyboardInterrupt):
         while True:
             saved.clear()
             try:
-                if setup_saved.is_set() or is_outdated:
-                    setup_saved.clear()
+                if config_saved.is_set() or is_outdated:
+                    config_saved.clear()
                     is_outdated = True  # Until it loads: a preview by the old config would mislead.
                     config = inputs.load(options)
-                    library, previewed, is_outdated = CatalogLoader(config.settings), None, False
-                setup_files.follow(filter(None, [config.path, *library.decryptor.watched_paths()]))
+                    loader, previewed, is_outdated = CatalogLoader(config.settings), None, False
+                config_files.follow(filter(None, [config.path, *loader.decryptor.watched_paths()]))
                 if (state := _contents(folder, config)) != previewed or state is None:
                     previewed = state
-                    report = one_pass(config, options, library)
+                    report = one_pass(config, options, loader)
                     click.clear()
                     show(report, options, advice=False)
-                    click.echo(f"Watching {printable(str(folder))}. Ctrl-C ends it.", err=True)
+                    click.echo(f"Watching {printable(str(folder))}. Ctrl-C stops.", err=True)
             except ReconcilerError as error:
                 click.echo(f"error: {printable(str(error))}", err=True)
             while not saved.wait(1):  # A signal that went to another thread is seen only now.
@@ -97,7 +97,7 @@ def watch(options: Options) -> int:
 
 
 def _contents(folder: Path, config: Config) -> object:
-    """What a preview depends on: not ignored files, nor our own output if it is saved there."""
+    """Returns the files that a preview depends on: not ignored files, nor our own output."""
     outputs = [os.path.realpath(f"/dev/fd/{number}") for number in (1, 2)]
     with suppress(SourceError):
         entries = read_worktree(folder, config.settings.source).entries

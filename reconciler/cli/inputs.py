@@ -1,4 +1,4 @@
-"""From flags to the config, the snapshot and the clusters that a command works on."""
+"""Turns flags into the config, the snapshot and the clusters that a command works on."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -34,12 +34,12 @@ def selector_of(options: Options) -> Selector | None:
 
 
 def checkout_of(config: Config, options: Options) -> Path | None:
-    """The folder to read, unless `source.url` is to be fetched."""
+    """Returns the folder to read, or None if `source.url` is to be fetched."""
     return options.worktree or (None if config.settings.source.url else config.folder)
 
 
 def local_checkout(config: Config, options: Options) -> Path:
-    """The files that someone is working on, which `source.url` does not have yet."""
+    """Returns the folder that the user is working in, whose edits may not be pushed yet."""
     from reconciler.source.checkout import Checkout
     from reconciler.source.credentials import is_remote
     from reconciler.source.process import Runner

@@ -7,7 +7,7 @@ from contextlib import closing
 from reconciler.cli import inputs
 from reconciler.cli.once import intent_of
 from reconciler.cli.options import Options
-from reconciler.cli.output import answer, note_unread_edits
+from reconciler.cli.output import note_unread_edits, show_outline
 from reconciler.definitions.catalog import CatalogLoader
 from reconciler.engine.context import ReconcileContext
 from reconciler.engine.fleet import find_fleet
@@ -24,13 +24,15 @@ def run_explain(options: Options, name: str) -> int:
     secret, config = _secret_id(name), inputs.load(options)
     selector = inputs.selector_of(options)
     fleet = find_fleet(config.settings)
-    members = fleet.choose(options.cluster, selector)
+    clusters = fleet.choose(options.cluster, selector)
     with inputs.open_snapshot(config, options) as snapshot, closing(Pool()) as pool:
         catalog = CatalogLoader(config.settings).catalog(snapshot)
         found = explain(
-            ReconcileContext(catalog, fleet, intent_of(options, "--once"), pool), members, secret
+            ReconcileContext(catalog, fleet, intent_of(options, "--once"), pool),
+            clusters,
+            secret,
         )
-    answer(options, render.to_document(found), render.to_outline(found))
+    show_outline(options, render.to_document(found), render.to_outline(found))
     note_unread_edits(config, options, snapshot.revision)
     return 0
 
@@ -38,17 +40,17 @@ def run_explain(options: Options, name: str) -> int:
 def run_import(options: Options, names: Sequence[str], into: str | None) -> int:
     wanted, config = [_secret_id(name) for name in names], inputs.load(options)
     folder, source = inputs.local_checkout(config, options), config.settings.source
-    members = find_fleet(config.settings).choose(options.cluster, None)
-    if len(members) != 1:
+    clusters = find_fleet(config.settings).choose(options.cluster, None)
+    if len(clusters) != 1:
         raise ConfigError("import reads one cluster; name it with --cluster NAME")
-    member, library = members[0], CatalogLoader(config.settings, keys_optional=True)
-    catalog = library.catalog(read_worktree(folder, source))
-    importer = importing.Importer(catalog, folder / source.path, member, _below_root(into))
+    cluster, loader = clusters[0], CatalogLoader(config.settings, keys_optional=True)
+    catalog = loader.catalog(read_worktree(folder, source))
+    importer = importing.Importer(catalog, folder / source.path, cluster, _below_root(into))
     outcomes = importer.take(wanted)
-    afterwards = library.catalog(read_worktree(folder, source))
-    importing.warn_of_unread(outcomes, afterwards, member.target)
-    document = importing.to_document(outcomes, member.name)
-    answer(options, document, importing.to_outline(outcomes, str(folder)))
+    afterwards = loader.catalog(read_worktree(folder, source))
+    importing.warn_of_unread(outcomes, afterwards, cluster.target)
+    document = importing.to_document(outcomes, cluster.name)
+    show_outline(options, document, importing.to_outline(outcomes, str(folder)))
     return 0 if all(outcome.file for outcome in outcomes) else 1
 
 

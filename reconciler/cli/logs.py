@@ -46,7 +46,7 @@ def log_to_stderr(level: str, style: str) -> None:
 
 def _log_dead_thread(death: threading.ExceptHookArgs) -> None:
     log.error(
-        "a thread died", extra={"facts": {"reason": describe(death.exc_value or Exception())}}
+        "a thread crashed", extra={"facts": {"reason": describe(death.exc_value or Exception())}}
     )
 
 

@@ -46,7 +46,7 @@ _FLAGS: dict[str, dict[str, Any]] = {
     "config": {
         "type": click.Path(path_type=Path),
         "metavar": "FILE",
-        "help": "Default: $RECONCILE_CONFIG, then ./reconciler.yaml.",
+        "help": "The config file. Default: $RECONCILE_CONFIG, then ./reconciler.yaml.",
     },
     "worktree": {
         "type": click.Path(exists=True, file_okay=False, path_type=Path),
@@ -78,7 +78,7 @@ _EVERYWHERE = ("config", "log_level", "log_format")
 
 
 def flags(*names: str) -> Callable[[Command], Command]:
-    """Give a command these of the shared flags; with no names, all of them."""
+    """Adds the named shared flags to a command, or all of them if none is named."""
 
     def decorate(command: Command) -> Command:
         for name in reversed(_FLAGS):
@@ -96,7 +96,9 @@ def given_options(context: click.Context) -> Options:
             if level.get_parameter_source(name) is not ParameterSource.COMMANDLINE:
                 continue
             if name not in context.params:
-                raise click.UsageError(f"{_spelling(name)} does not go with `{context.info_name}`.")
+                raise click.UsageError(
+                    f"{_spelling(name)} cannot be used with `{context.info_name}`."
+                )
             if name in _FLAGS:
                 given[name] = given.get(name, ()) + value if isinstance(value, tuple) else value
     return Options(**given)

@@ -1,4 +1,4 @@
-"""A report on stdout, and the exit code that goes with it."""
+"""Prints a command's result in the format of --output, and notes that go with it."""
 
 import json
 import shlex
@@ -13,56 +13,57 @@ from reconciler.cli.options import Options
 from reconciler.config.load import Config
 from reconciler.model.errors import SourceError
 from reconciler.model.report import Report
-from reconciler.report.document import Document
+from reconciler.report.document import Document, to_json
 from reconciler.report.escape import printable
+from reconciler.report.markdown import to_markdown
 from reconciler.report.outline import Outline, outline_to_markdown, write_outline
 from reconciler.report.terminal import is_terminal
+from reconciler.report.text import write_text
 from reconciler.report.wording import short
 from reconciler.source.checkout import Checkout
 from reconciler.source.process import Runner
 
+_GIT_SECONDS = 2
+
 
 def show(report: Report, options: Options, *, advice: bool = True) -> int:
+    """Prints a report, and returns the exit code."""
     if options.output == "json":
-        from reconciler.report.document import to_json
-
-        print(to_json(report))
+        print(to_json(report), flush=True)
     elif options.output == "markdown":
-        from reconciler.report.markdown import to_markdown
-
-        sys.stdout.flush()
-        sys.stdout.buffer.write(to_markdown(report).encode())
+        _print_utf8(to_markdown(report))
     else:
-        from reconciler.report.text import write_text
-
         write_text(report, sys.stdout, verbose=options.verbose, advice=advice)
-    sys.stdout.flush()
-    if report.troubled:
+    if report.needs_attention:
         return 1
     return 3 if options.exit_code and report.has_writes and not report.applied else 0
 
 
-def answer(options: Options, document: Document, outline: Outline) -> None:
+def show_outline(options: Options, document: Document, outline: Outline) -> None:
     if options.output == "json":
-        print(json.dumps(document, separators=(",", ":")))
+        print(json.dumps(document, separators=(",", ":")), flush=True)
     elif options.output == "markdown":
-        sys.stdout.flush()
-        sys.stdout.buffer.write(outline_to_markdown(outline).encode())
+        _print_utf8(outline_to_markdown(outline))
     else:
         write_outline(outline, sys.stdout)
+
+
+def _print_utf8(text: str) -> None:
+    sys.stdout.flush()
+    sys.stdout.buffer.write(text.encode())
     sys.stdout.flush()
 
 
-_SECONDS = 2
-
-
 def note_unread_edits(config: Config, options: Options, revision: str | None) -> None:
-    """Only on a terminal: a script would wait for git, and not read the note."""
+    """Warns if the local checkout differs from the commit that was read.
+
+    Only on a terminal: a script would wait for git, and not read the note.
+    """
     is_fetched = not options.ref and not inputs.checkout_of(config, options)
     if not (revision and is_fetched and is_terminal(sys.stderr)):
         return
     with suppress(SourceError):  # As when the checkout is of another repo, and lacks the commit.
-        checkout = Checkout.around(Path.cwd(), Runner(_SECONDS))
+        checkout = Checkout.around(Path.cwd(), Runner(_GIT_SECONDS))
         if checkout and _differs(checkout, revision, config):
             note = (
                 f"note: this checkout differs from commit {short(revision)} of source.url; commit "

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 from reconciler.cli import inputs
 from reconciler.cli.options import Options
-from reconciler.cli.output import answer, show
+from reconciler.cli.output import show, show_outline
 from reconciler.config.load import Config, find_config, load_config
 from reconciler.config.settings import Settings
 from reconciler.config.source import SourceSettings
@@ -27,7 +27,7 @@ def run_check(options: Options, *, strict: bool) -> int:
     with _snapshot(folder, config, options) as snapshot:
         found = check.check(CatalogLoader(config.settings, keys_optional=True).catalog(snapshot))
     place = f"{options.ref} of {folder}" if options.ref else str(folder)
-    answer(
+    show_outline(
         options, check.to_document(found), check.to_outline(found, place, verbose=options.verbose)
     )
     return 1 if found.problems or (strict and found.warnings) else 0
@@ -43,15 +43,15 @@ def run_diff(options: Options, base: str) -> int:
     except SourceError as error:
         raise ConfigError(f"--base: {error}") from None
     earlier, warnings = _settings_at(commit, config)
-    library = CatalogLoader(config.settings, keys_optional=True)
-    earlier_library = (
-        library if earlier == config.settings else CatalogLoader(earlier, keys_optional=True)
+    loader = CatalogLoader(config.settings, keys_optional=True)
+    earlier_loader = (
+        loader if earlier == config.settings else CatalogLoader(earlier, keys_optional=True)
     )
     with (
         worktree.read_revision(folder, commit, earlier.source, missing_ok=True) as old,
         _snapshot(folder, config, options) as new,
     ):
-        report = diff(earlier_library.catalog(old), library.catalog(new), options.cluster, selector)
+        report = diff(earlier_loader.catalog(old), loader.catalog(new), options.cluster, selector)
     return show(replace(report, warnings=(*warnings, *report.warnings)), options)
 
 
@@ -62,7 +62,7 @@ def _snapshot(folder: Path, config: Config, options: Options) -> Iterator[Snapsh
 
 
 def _settings_at(commit: str, config: Config) -> tuple[Settings, list[Problem]]:
-    """A config that is kept in the repo changes with it. Only today's keys are used."""
+    """Returns the settings as of `commit`, if the config is in the repo, with today's keys."""
     if config.path is None:
         return config.settings, []
     raw = None
@@ -80,6 +80,6 @@ def _settings_at(commit: str, config: Config) -> tuple[Settings, list[Problem]]:
         except ConfigError:
             message = "its earlier version is not valid, so both sides are read with this one"
             return config.settings, [Problem(config.path.name, message)]
-    message = "the config changes too; a daemon follows only once it is given the new one"
+    message = "the config changes too; a daemon uses the new one only once it is deployed"
     earlier = earlier.model_copy(update={"keys": config.settings.keys})
     return earlier, [Problem(config.path.name, message)]

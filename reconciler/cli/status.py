@@ -38,13 +38,13 @@ def run_status(
     while True:
         began = time.monotonic()
         try:
-            report, revisions = _ask(url, headers, options)
+            report, revisions = _fetch_status(url, headers, options)
         except HttpFailure as error:
             if not error.may_pass or began >= deadline:
-                remedy = "check --url, and that it runs"
+                remedy = "check --url, and that it is running"
                 if error.code == 401:
                     remedy = "pass --token-file with the token of its server.token_file"
-                raise ReconcilerError(f"cannot ask the daemon: {error}; {remedy}") from None
+                raise ReconcilerError(f"cannot query the daemon: {error}; {remedy}") from None
         else:
             named = set(options.cluster)
             if (unknown := named - {it.name for it in report.clusters}) and began >= deadline:
@@ -55,13 +55,15 @@ def run_status(
                 raise ConfigError(
                     "--selector: none of the daemon's clusters matches; check its labels"
                 )
-            lacking = [*unknown, *_lacking(report, revisions, commit, named)] if commit else []
-            if commit and lacking and began >= deadline:
+            behind = (
+                [*unknown, *_clusters_behind(report, revisions, commit, named)] if commit else []
+            )
+            if commit and behind and began >= deadline:
                 message = (
-                    f"{some(lacking, 5)} did not get commit {short(commit)} within {timeout:g} s"
+                    f"{some(behind, 5)} did not get commit {short(commit)} within {timeout:g} s"
                 )
                 report = replace(report, problems=(*report.problems, Problem(None, message)))
-            if not lacking or began >= deadline:
+            if not behind or began >= deadline:
                 return show(report, options, advice=False)
         time.sleep(max(_POLL_SECONDS, 2 * (time.monotonic() - began)))
 
@@ -72,7 +74,7 @@ def _own_url(options: Options) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def _ask(url: str, headers: dict[str, str], options: Options) -> tuple[Report, list[str]]:
+def _fetch_status(url: str, headers: dict[str, str], options: Options) -> tuple[Report, list[str]]:
     choice = urlencode({"cluster": options.cluster, "selector": options.selector or ()}, doseq=True)
     try:
         document = json.loads(
@@ -80,13 +82,15 @@ def _ask(url: str, headers: dict[str, str], options: Options) -> tuple[Report, l
         )
     except ValueError:
         raise ReconcilerError(
-            "that address does not answer as the daemon does; check --url"
+            "the response is not a secret-reconciler status; check --url"
         ) from None
     return from_document(document), [str(it) for it in document.get("revisions", ())]
 
 
-def _lacking(report: Report, revisions: Sequence[str], commit: str, named: set[str]) -> list[str]:
-    """A commit that the daemon fetched after the one asked for will do as well."""
+def _clusters_behind(
+    report: Report, revisions: Sequence[str], commit: str, named: set[str]
+) -> list[str]:
+    """Returns the clusters that have neither `commit` nor one that was fetched after it."""
     start = max(
         (i for i, it in enumerate(revisions) if it.startswith(commit)), default=len(revisions)
     )

@@ -1,4 +1,4 @@
-"""What people type out of habit from other tools, and what to type here."""
+"""Suggests our equivalent of a command or flag that users know from other tools."""
 
 import click
 
@@ -20,7 +20,7 @@ _ADVICE = {
 
 
 class Group(click.Group):
-    """Click would suggest whatever is spelt most alike, such as `explain` for `plan`."""
+    """Replaces click's suggestions by spelling, which would offer `explain` for `plan`."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         try:

@@ -1,4 +1,4 @@
-"""How to reach one API server, and as whom."""
+"""The address of one API server, and the credentials to use there."""
 
 import os
 from dataclasses import dataclass
@@ -39,7 +39,7 @@ class Access:
 
 
 def normal_server(url: str) -> str:
-    """One spelling for an API server's address. Raises ValueError if it is none."""
+    """Normalises an API server's address. Raises ValueError if it is not a valid one."""
     parts = urlsplit(url.strip() if "://" in url else f"https://{url.strip()}")
     if parts.scheme not in {"http", "https"} or not parts.hostname or not url.isprintable():
         raise ValueError

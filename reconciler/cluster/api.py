@@ -44,12 +44,12 @@ _NEEDS_ESCAPE = "[\x7f-\uffff]"  # Compiled when first needed, since that takes 
 log = logging.getLogger(__name__)
 
 
-class _Dropped(Unreachable):
-    """The connection broke, which another try may get past."""
+class _ConnectionLost(Unreachable):
+    """The connection broke. A retry may succeed."""
 
 
 @dataclass(frozen=True, slots=True, repr=False)
-class _Link:
+class _Connection:
     access: Access
     credentials: Credentials
     pool: urllib3.HTTPConnectionPool
@@ -57,7 +57,7 @@ class _Link:
 
 
 class Api:
-    """Safe to share among threads. It connects on first use."""
+    """A thread-safe client for one API server. It connects on first use."""
 
     def __init__(
         self,
@@ -68,7 +68,7 @@ class Api:
         may_write: Callable[[], bool] = lambda: True,
         agent: str = "",
     ) -> None:
-        """`reload` is asked for new credentials after a 401, `may_write` before each write."""
+        """`reload` gives new credentials after a 401. `may_write` is checked before each write."""
         self.server = access.server
         self.timeout = timeout
         self._access = access
@@ -76,21 +76,21 @@ class Api:
         self._may_write = may_write
         self._agent = f"secret-reconciler/{__version__} {agent}".strip()
         self._prefix = urlsplit(access.server).path
-        self._link: _Link | None = None
+        self._connection: _Connection | None = None
         self._lock = threading.Lock()
         self._is_closed = False
-        self._quiet_until = 0.0  # After a 429, all requests wait, not just the one that met it.
+        self._throttled_until = 0.0  # After a 429, all requests wait, not just the one that met it.
 
     def use(self, access: Access) -> None:
-        """Switch to other credentials for the same server. It waits for no credential plugin."""
+        """Switches to other credentials for the same server, without waiting for a plugin."""
         if access != self._access and access.server == self.server:
             self._access = access
 
     def close(self) -> None:
         self._is_closed = True
-        if link := self._link:
-            self._link = None
-            link.pool.close()
+        if connection := self._connection:
+            self._connection = None
+            connection.pool.close()
 
     def get(self, path: str, accept: str = JSON) -> Object | None:
         try:
@@ -104,7 +104,7 @@ class Api:
             raise
 
     def pages(self, path: str, query: Query, accept: str = JSON) -> Iterator[Object]:
-        """A list, page by page. It is whole only if this ends without an error."""
+        """Yields a list page by page. The list is complete only if no error is raised."""
         query = {**query, "limit": str(_PAGE)}
         while True:
             page = self.request("GET", path, query, accept=accept)
@@ -138,7 +138,7 @@ class Api:
         headers = {"Accept": accept, "Content-Type": content_type}
         resent = renewed = False
         for attempt in range(1, _TRIES + 1):
-            if (pause := self._quiet_until - time.monotonic()) > 0:
+            if (pause := self._throttled_until - time.monotonic()) > 0:
                 time.sleep(pause)
             try:
                 response = self.open(method, path, query, payload, headers, vital=vital)
@@ -151,7 +151,7 @@ class Api:
                 if not error.is_transient or attempt == _TRIES:
                     raise
                 resent |= error.code != 429
-            except _Dropped:
+            except _ConnectionLost:
                 if attempt == _TRIES:
                     raise
                 resent = True
@@ -169,18 +169,18 @@ class Api:
         vital: bool = False,
         read_timeout: float | None = None,
     ) -> urllib3.BaseHTTPResponse:
-        """One try, with the answer's body left unread."""
-        link = self._linked()
+        """Sends the request once, and returns the response with its body unread."""
+        connection = self._connect()
         if method != "GET" and not vital and not self._may_write():
             raise Stopped("it was not written, because this process is handing over or stopping")
         url = self._prefix + path + (f"?{urlencode(query)}" if query else "")
         connect = min(_CONNECT_SECONDS, self.timeout)
         try:
-            response = link.pool.urlopen(
+            response = connection.pool.urlopen(
                 method,
                 url,
                 body=payload,
-                headers=link.headers | headers,
+                headers=connection.headers | headers,
                 retries=False,
                 redirect=False,
                 assert_same_host=False,
@@ -204,27 +204,27 @@ class Api:
         if code == 429:
             asked = response.headers.get("Retry-After", "")
             pause = min(_LONGEST_PAUSE, int(asked) if asked.isascii() and asked.isdigit() else 1)
-            self._quiet_until = max(self._quiet_until, time.monotonic() + pause)
+            self._throttled_until = max(self._throttled_until, time.monotonic() + pause)
         with suppress(ValueError, AttributeError, RecursionError):
             status = json.loads(content)
             if status.get("kind") == "Status":
-                reason, said = (str(status.get(field) or "") for field in ("reason", "message"))
-                return Refused(code, reason, said, resent=resent)
-        said = "page not found" if content.startswith(b"404 page not found") else ""
-        return Refused(code, "", said, resent=resent)
+                reason, message = (str(status.get(field) or "") for field in ("reason", "message"))
+                return Refused(code, reason, message, resent=resent)
+        message = "page not found" if content.startswith(b"404 page not found") else ""
+        return Refused(code, "", message, resent=resent)
 
     def renew(self) -> None:
-        """Drop the credentials in use, and look for newer ones."""
+        """Drops the credentials in use, and looks for newer ones."""
         if self._reload:
             with suppress(Unreachable):
                 self.use(self._reload())
-        self._link = None
+        self._connection = None
 
-    def _linked(self) -> _Link:
+    def _connect(self) -> _Connection:
         with self._lock:
             if self._is_closed:  # A late request would open connections that nobody closes.
                 raise Stopped("it was not sent, because this connection is no longer in use")
-            access, old = self._access, self._link
+            access, old = self._access, self._connection
             if old and old.access is not access:
                 old = None
             if old and time.time() < old.credentials.renew_at:
@@ -236,8 +236,8 @@ class Api:
             if credentials.authorization:
                 headers["Authorization"] = credentials.authorization
             pool = old.pool if old and same_key else open_pool(access, credentials)
-            self._link = link = _Link(access, credentials, pool, headers)
-            return link
+            self._connection = connection = _Connection(access, credentials, pool, headers)
+            return connection
 
     def _parse(self, response: urllib3.BaseHTTPResponse, resent: bool) -> Object:
         if not 200 <= response.status < 300:
@@ -264,7 +264,7 @@ class Api:
         return b"".join(chunks)
 
     def _not_kubernetes(self) -> Unreachable:
-        return Unreachable(f"{self.server} does not answer as an API server; check the address")
+        return Unreachable(f"{self.server} is not a Kubernetes API server; check the address")
 
     def _unreachable(self, error: Exception) -> Unreachable:
         check = "check the address, the network and that the cluster is up"
@@ -272,19 +272,19 @@ class Api:
         if isinstance(error, exceptions.NameResolutionError):
             return Unreachable(f"the name of {self.server} does not resolve; {check}")
         if isinstance(error, exceptions.NewConnectionError):
-            return _Dropped(f"cannot connect to {self.server}; {check}")
+            return _ConnectionLost(f"cannot connect to {self.server}; {check}")
         if isinstance(error, exceptions.TimeoutError | TimeoutError):
-            return Unreachable(f"{self.server} did not answer in time; {check}")
+            return Unreachable(f"{self.server} timed out; {check}")
         if isinstance(cause, ssl.SSLCertVerificationError):
             return Unreachable(
                 f"the certificate of {self.server} is not trusted ({cause.verify_message}); "
                 "check the kubeconfig's certificate authority"
             )
         if isinstance(error, exceptions.ProxyError):
-            return Unreachable(f"the proxy did not lead to {self.server}; check the proxy settings")
+            return Unreachable(f"the proxy could not reach {self.server}; check the proxy settings")
         if isinstance(error, ValueError) and not isinstance(error, exceptions.HTTPError):
-            return Unreachable("its credentials cannot be sent in a header; check the token")
-        return _Dropped(f"the connection to {self.server} broke; {check}")
+            return Unreachable("its credentials are not valid in a header; check the token")
+        return _ConnectionLost(f"the connection to {self.server} was lost; {check}")
 
 
 def write_query(dry_run: bool) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""A local copy of one list of objects, which lists, watch events and our own writes keep fresh."""
+"""A local cache of one list of objects, updated by lists, watch events and our own writes."""
 
 import re
 import threading
@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 
 class Collection(Generic[T]):
-    """Items are kept by namespace and name, as `parse` reduces them. None leaves one out."""
+    """Stores what `parse` returns for each object, by namespace and name. None skips it."""
 
     def __init__(
         self,
@@ -39,7 +39,7 @@ class Collection(Generic[T]):
             return dict(self._items)
 
     def relist(self) -> None:
-        """Replace the copy. A list that fails on any page sets `error`, and changes nothing."""
+        """Lists the objects again. If any page fails, sets `error` and keeps the old items."""
         with self._lock:
             old, old_versions = dict(self._items), dict(self._versions)
         items: dict[SecretId, T] = {}
@@ -62,7 +62,7 @@ class Collection(Generic[T]):
             self._items, self._versions, self.version, self.error = items, versions, version, None
 
     def absorb(self, kind: str, found: Object) -> bool:
-        """Take in a watch event. True if that changed an item."""
+        """Applies a watch event. Returns whether an item changed."""
         key, version = _identify(found)
         with self._lock:
             self.version = version
@@ -78,13 +78,13 @@ class Collection(Generic[T]):
             return self._items.pop(key, None) is not None
 
     def note(self, key: SecretId, item: T, version: str) -> None:
-        """Take in what a request of ours returned, unless the watch has got further."""
+        """Stores the result of our own request, unless the watch has a newer version."""
         with self._lock:
             if _is_after(version, self.version) and _is_after(version, self._versions.get(key)):
                 self._items[key], self._versions[key] = item, version
 
     def forget(self, key: SecretId, version: str) -> None:
-        """Drop an item that is known to be gone, unless a later one has taken its place."""
+        """Removes a deleted item, unless a newer version has replaced it."""
         with self._lock:
             if self._versions.get(key) == version:
                 del self._items[key], self._versions[key]

@@ -1,4 +1,4 @@
-"""The credentials to send now. Those from files and plugins are renewed as they run out."""
+"""Obtains the credentials for a request, and says when they must be renewed."""
 
 import base64
 import json
@@ -83,9 +83,9 @@ def _run(plugin: Plugin, exec_info: str, timeout: float) -> bytes:
     except (OSError, ValueError):
         raise _failure(plugin, "could not be started") from None
     except TimeoutExpired:
-        raise _failure(plugin, f"did not finish in {timeout:g} s") from None
+        raise _failure(plugin, f"timed out after {timeout:g} s") from None
     if code:
-        raise _failure(plugin, f"exited with {code}")
+        raise _failure(plugin, f"failed with exit code {code}")
     return output
 
 

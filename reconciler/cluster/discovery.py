@@ -1,4 +1,4 @@
-"""Clusters that are described by objects in another: Cluster API's and Argo CD's."""
+"""Discovers clusters from Cluster API's Cluster objects and Argo CD's cluster Secrets."""
 
 import json
 from collections.abc import Callable, Iterator, Mapping
@@ -40,7 +40,7 @@ class Found:
 
 
 class Feed(NamedTuple):
-    """A list whose changes can change what is found. `essence` is the part that matters."""
+    """A list to watch for discovery. `essence` picks the part of an object that matters."""
 
     path: str
     query: Mapping[str, str]
@@ -57,7 +57,7 @@ class Discoverer:
         self._kubeconfigs: dict[SecretId, tuple[str, Access]] = {}  # With the Secret's version.
 
     def discover(self) -> list[Found]:
-        """All of them, or a ClusterError. One cluster's bad credentials are only its own."""
+        """Returns all clusters, or raises ClusterError. Bad credentials fail only their own."""
         found = list(self._argocd() if self._settings.kind == "argocd" else self._cluster_api())
         in_use = {it.credentials for it in found}
         self._kubeconfigs = {key: it for key, it in self._kubeconfigs.items() if key in in_use}
@@ -70,7 +70,9 @@ class Discoverer:
                 yield Feed(path, _ARGO_SECRETS, _version_of, metadata_only=True)
             else:
                 yield Feed(path, _CAPI_SECRETS, _kubeconfig_version, metadata_only=True)
-                yield Feed(self._clusters_path(namespace), {}, _described, metadata_only=False)
+                yield Feed(
+                    self._clusters_path(namespace), {}, _from_cluster_object, metadata_only=False
+                )
 
     def _selected(self, path: str, query: Mapping[str, str]) -> list[Object]:
         selector = self._settings.selector
@@ -92,7 +94,10 @@ class Discoverer:
             )
         self._version = version
         for namespace in self._namespaces:
-            clusters = [_described(it) for it in self._selected(self._clusters_path(namespace), {})]
+            clusters = [
+                _from_cluster_object(it)
+                for it in self._selected(self._clusters_path(namespace), {})
+            ]
             versions = self._kubeconfig_versions(namespace) if self._kubeconfigs else {}
             for found in clusters:
                 is_open = found.state is ClusterState.OK
@@ -105,7 +110,7 @@ class Discoverer:
         return any(resource["name"] == "clusters" for resource in resources)
 
     def _kubeconfig_versions(self, namespace: str) -> dict[SecretId, str]:
-        """By metadata alone: the Secrets beside a kubeconfig hold the cluster's CA keys."""
+        """Lists metadata only, because the Secrets beside a kubeconfig hold the CA's keys."""
         with suppress(Refused):
             items = self.api.items(secrets.collection_path(namespace), _CAPI_SECRETS, METADATA_LIST)
             return {_id_of(item): _version_of(item) for item in items}
@@ -121,14 +126,14 @@ class Discoverer:
         return replace(found, access=read[1], reload=partial(self._reload, secret))
 
     def _reload(self, secret: SecretId) -> Access:
-        """For a 401, since no watch tells of a kubeconfig that lacks Cluster API's label."""
+        """Rereads a kubeconfig after a 401. One that lacks Cluster API's label is not watched."""
         with suppress(ClusterError):
             if not isinstance(read := self._kubeconfig(secret), str):
                 return read[1]
         raise Unreachable("its kubeconfig cannot be read again")
 
     def _kubeconfig(self, secret: SecretId) -> tuple[str, Access] | str:
-        """The Secret's version and the access in it, or why there is none."""
+        """Returns the Secret's version and the access that it gives, or an error message."""
         label = f"its kubeconfig {self._settings.from_}/{secret}"
         try:
             found = secrets.fetch(self.api, secret)
@@ -161,7 +166,7 @@ class Discoverer:
             is_host=data.get("server", "").rstrip("/").removesuffix(":443") == _ARGO_OWN_CLUSTER,
         )
         if (metadata.get("annotations") or {}).get("argocd.argoproj.io/skip-reconcile") == "true":
-            return replace(found, state=ClusterState.PAUSED, reason="Argo CD is told to skip it")
+            return replace(found, state=ClusterState.PAUSED, reason="Argo CD skip-reconcile is set")
         label = f"its Argo CD Secret {self._settings.from_}/{found.credentials}"
         try:
             with well_formed(label):
@@ -172,7 +177,7 @@ class Discoverer:
         return replace(found, access=access)
 
 
-def _described(cluster: Object) -> Found:
+def _from_cluster_object(cluster: Object) -> Found:
     metadata, status = cluster["metadata"], cluster.get("status") or {}
     credentials = SecretId(metadata["namespace"], f"{metadata['name']}-kubeconfig")
     found = Found(metadata["name"], metadata["uid"], metadata.get("labels") or {}, credentials)
@@ -193,7 +198,7 @@ def _described(cluster: Object) -> Found:
         )
     )
     if not is_up:
-        return replace(found, state=ClusterState.PENDING, reason="its control plane is not up yet")
+        return replace(found, state=ClusterState.PENDING, reason="its control plane is not ready")
     return found
 
 

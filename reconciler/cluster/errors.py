@@ -1,4 +1,4 @@
-"""How a request fails."""
+"""The errors that a request to an API server can raise."""
 
 import re
 from collections.abc import Iterable
@@ -10,11 +10,11 @@ _ADMISSION = re.compile(r"denied (?:the )?request|failed calling webhook|admissi
 
 
 class ClusterError(ReconcilerError):
-    """Base of every failure to get something done on a cluster."""
+    """Base class of all errors in talking to a cluster."""
 
 
 class Unreachable(ClusterError):
-    """No answer came, or none that can be used. A write may still have taken effect."""
+    """The server gave no usable response. A write may still have taken effect."""
 
 
 class Stopped(ClusterError):
@@ -22,24 +22,24 @@ class Stopped(ClusterError):
 
 
 class Refused(ClusterError):
-    """The server said no. What it said can quote a Secret, and is told only by `explain`."""
+    """The server rejected the request. Its text may quote a Secret: use `explain` to show it."""
 
     def __init__(self, code: int, reason: str, said: str, *, resent: bool = False) -> None:
         super().__init__(f"the server answered {code}")
         self.code = code
         self.reason = reason
         self.resent = resent  # An earlier try got no clear answer, and may have taken effect.
-        self._said = said
+        self._message = said
         if code == 401 and self.by_admission:  # A webhook's choice; our credentials are good.
             self.code = 403
 
     @property
     def by_admission(self) -> bool:
-        return _ADMISSION.search(self._said) is not None
+        return _ADMISSION.search(self._message) is not None
 
     @property
     def by_rbac(self) -> bool:
-        cannot = re.search(r'is forbidden: User ".*" cannot \w+ resource', self._said)
+        cannot = re.search(r'is forbidden: User ".*" cannot \w+ resource', self._message)
         return self.code == 403 and not self.by_admission and cannot is not None
 
     @property
@@ -55,14 +55,14 @@ class Refused(ClusterError):
         return (self.code == 429 or self.code >= 500) and not self.by_admission
 
     def mentions(self, text: str) -> bool:
-        return text in self._said
+        return text in self._message
 
     def explain(self, values: Iterable[bytes] = ()) -> str:
-        """The server's words, less anything that resembles one of the values."""
-        said = scrub(self._said, values)
+        """Returns the server's message, with anything that resembles `values` redacted."""
+        said = scrub(self._message, values)
         return f"{self}: {said}" if said else str(self)
 
 
 def explain(error: ClusterError) -> str:
-    """For requests that carry no Secret and set off no admission on one."""
+    """Describes the error of a request that neither sent a Secret nor ran admission on one."""
     return error.explain() if isinstance(error, Refused) else str(error)

@@ -46,7 +46,7 @@ class Inventory:
         return any(it.error and not _is_denial(it.error) for it in self.collections())
 
     def secrets(self) -> tuple[dict[SecretId, Live], dict[str, Blocked]]:
-        """Those with our label, and the namespaces where we may not list them."""
+        """Returns the Secrets with our label, and the namespaces where listing is forbidden."""
         marked = list(self.moved_away)  # First: a mark that comes later is newer than `found`.
         found: dict[SecretId, Live] = {}
         denied: dict[str, Blocked] = {}
@@ -64,7 +64,7 @@ class Inventory:
         return found, denied
 
     def namespaces(self, *, with_labels: bool) -> dict[str, Namespace] | None:
-        """None if they are not known. Labels of a scope's namespaces cost a request each."""
+        """Returns None if listing is forbidden. With a scope, labels cost one request each."""
         if self._namespaces:
             if (error := self._namespaces.error) and not _is_denial(error):
                 raise error
@@ -74,7 +74,7 @@ class Inventory:
         return {name: it for name in self._scope if (it := namespaces.look_up(self._api, name))}
 
     def maybe_existing(self, secrets: Sized[SecretId]) -> list[SecretId]:
-        """Rules out those that do not exist, by a list of names, where that saves requests."""
+        """Drops the Secrets that do not exist, if listing names is cheaper than reading each."""
         if len(secrets) <= _FEW:
             return list(secrets)
         existing = (
@@ -85,13 +85,13 @@ class Inventory:
         return [secret for secret in existing if secret in secrets]
 
     def note(self, before: Live | None, after: Live | None) -> None:
-        """Take in what a request has shown of one Secret."""
+        """Updates the cache with what our own request returned for one Secret."""
         if after and after.labels.get(OWNER_LABEL) == self._owner:
-            self._holding(after).note(after.id, after, after.resource_version)
+            self._collection_of(after).note(after.id, after, after.resource_version)
         elif before:
-            self._holding(before).forget(before.id, before.resource_version)
+            self._collection_of(before).forget(before.id, before.resource_version)
 
-    def _holding(self, live: Live) -> Collection[Live]:
+    def _collection_of(self, live: Live) -> Collection[Live]:
         return self._secrets[live.id.namespace if self._scope else ""]
 
     def _lists_covering(self, secrets: Sized[SecretId]) -> Iterator[tuple[str, dict[str, str]]]:

@@ -33,7 +33,7 @@ def default_paths() -> list[Path]:
 
 
 class Kubeconfig:
-    """One or more files, of which the first to give a name wins, as in kubectl."""
+    """One or more kubeconfig files. As in kubectl, the first to define a name wins."""
 
     def __init__(self, label: str, contents: Sequence[tuple[Path | None, bytes]]) -> None:
         self._label = label
@@ -98,7 +98,7 @@ def well_formed(label: str) -> Iterator[None]:
 
 
 def inline_access(cluster: Entry, user: Entry, allow_exec: Collection[str], label: str) -> Access:
-    """For credentials found in a cluster, which must not make us read files or run programs."""
+    """Checks discovered credentials, which must not make us read files or run programs."""
     for field in (*_PATH_FIELDS, "auth-provider"):
         if cluster.get(field) or user.get(field):
             raise Unreachable(f"{label} uses {field}; discovered credentials must be inline")
@@ -164,7 +164,7 @@ def _field(fault: str) -> Iterator[None]:
 
 
 def _name(given: object) -> str:
-    """Names are shown in messages, so a misplaced section must not pass for one."""
+    """Returns a name as text. Refuses a list or mapping, which a message would then print."""
     if isinstance(given, dict | list):
         raise TypeError
     return str(given)

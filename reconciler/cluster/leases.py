@@ -58,7 +58,7 @@ class Leases:
         return list(self._collection.items().values())
 
     def watch_afresh(self, on_change: Callable[[], None], resync_interval: float) -> None:
-        """Into a new copy, which a late event of the old watch cannot disturb."""
+        """Restarts the watch with a new cache, so that late events of the old one do no harm."""
         collection = self._new_collection()
         collection.relist()
         if collection.error:
@@ -72,7 +72,7 @@ class Leases:
         name, spec = self._name("replica", replica), {**self._held_by(replica), "renewTime": _now()}
         try:
             return self._create(
-                name, {_REPLICA: replica, _BEAT: str(beat), **_written(notice)}, spec
+                name, {_REPLICA: replica, _BEAT: str(beat), **_notice_annotations(notice)}, spec
             )
         except Refused as error:
             if not error.is_conflict:
@@ -80,15 +80,17 @@ class Leases:
         return self.renew(name, beat, notice)  # We made it, and the reply was lost.
 
     def renew(self, name: str, beat: int, notice: Notice) -> Lease:
-        """An ended Lease stays ended. The result reaches `all` only by the watch, as its proof."""
-        annotations = {_BEAT: str(beat), **_written(notice)}
+        """Renews a Lease without changing its holder. `all` shows it only through the watch."""
+        annotations = {_BEAT: str(beat), **_notice_annotations(notice)}
         return self._patch(name, {"annotations": annotations}, {"renewTime": _now()})
 
     def resign(self, lease: Lease, notice: Notice) -> None:
-        self._patch(lease.name, {"annotations": _written(notice)}, {"holderIdentity": ""})
+        self._patch(
+            lease.name, {"annotations": _notice_annotations(notice)}, {"holderIdentity": ""}
+        )
 
     def end(self, lease: Lease) -> None:
-        """Like all below, fails with 409 unless the Lease is still as it was seen."""
+        """Clears the holder. Like the methods below, fails with 409 if the Lease has changed."""
         self._note(
             self._patch(lease.name, {"resourceVersion": lease.version}, {"holderIdentity": ""})
         )
@@ -140,7 +142,7 @@ class Leases:
         self._collection.note(SecretId(self._namespace, lease.name), lease, lease.version)
 
 
-def _written(notice: Notice) -> Object:
+def _notice_annotations(notice: Notice) -> Object:
     return {
         _PUSHES: str(notice.pushes),
         _REVISION: notice.revision,

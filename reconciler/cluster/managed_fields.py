@@ -14,7 +14,7 @@ from reconciler.model.marks import FIELD_MANAGER
 from reconciler.model.observed import Part
 
 # The server's own name for the holder of fields that nobody is known to have written.
-_KEEPER = "before-first-apply"
+_UNKNOWN_MANAGER = "before-first-apply"
 _TOP_FIELDS = ("type", "immutable")
 _METADATA_MAPS = ("labels", "annotations")
 _OWNERS = "ownerReferences"
@@ -32,7 +32,7 @@ def parts_of(entry: Object) -> frozenset[Part]:
 
 
 def parts_in(secret: Object) -> frozenset[Part]:
-    """Those that a Secret, or the body of an apply, has."""
+    """Returns the parts that a Secret, or the body of an apply, contains."""
     metadata = secret["metadata"]
     return frozenset(
         [
@@ -66,7 +66,7 @@ def prepared(
         _own(ours, part)
     # A key that nobody owns would go with the whole of `data`, if we declared no key.
     for part in staying.difference(*map(parts_of, others)):
-        _own(_entry(entries, _KEEPER, "Update"), part)
+        _own(_entry(entries, _UNKNOWN_MANAGER, "Update"), part)
     entries = [entry for entry in entries if entry.get("fieldsV1")]
     return None if entries == before else entries
 

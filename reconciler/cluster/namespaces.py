@@ -13,7 +13,7 @@ def collection(api: Api) -> Collection[Namespace]:
 
 
 def look_up(api: Api, name: str) -> Namespace | None:
-    """None if it does not exist. Where we may not ask, it is taken to."""
+    """Returns None if the namespace does not exist. If reading is forbidden, assumes it does."""
     try:
         found = api.get(f"{PATH}/{name}", METADATA)
     except Refused as error:
@@ -24,7 +24,7 @@ def look_up(api: Api, name: str) -> Namespace | None:
 
 
 def cluster_uid(api: Api) -> str:
-    """Empty if we may not read it."""
+    """Returns the UID of kube-system, or "" if reading it is forbidden."""
     namespace = look_up(api, "kube-system")
     return namespace.uid if namespace else ""
 

@@ -1,4 +1,4 @@
-"""Finds the present UID of an owner that a definition names."""
+"""Looks up the current UID of an owner that a definition names."""
 
 from urllib.parse import quote
 
@@ -9,7 +9,7 @@ from reconciler.model.observed import OwnerState
 
 
 class Owners:
-    """Remembers where kinds are served, but never a UID: a stale one gets a Secret collected."""
+    """Caches API paths, but never a UID: a stale one would get a Secret garbage-collected."""
 
     def __init__(self, api: Api) -> None:
         self._api = api

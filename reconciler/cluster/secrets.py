@@ -17,7 +17,7 @@ _SERVER_SET = ("uid", "resourceVersion", "creationTimestamp")
 
 
 class Outdated(ClusterError):
-    """The Secret is no longer as it was planned against."""
+    """The Secret has changed since the plan was made."""
 
 
 def collection_path(namespace: str | None) -> str:
@@ -43,14 +43,14 @@ def fetch_as_planned(api: Api, live: Live) -> Object:
 def create(
     api: Api, secret: SecretId, write: Write, *, dry_run: bool, vital: bool = False
 ) -> Live | None:
-    """Like every write here, returns the result, or None after a dry run."""
+    """Creates a Secret. Like every write here, returns the result, or None after a dry run."""
     body = _declaration(secret, write, _CREATE_ONLY)
     return _patch(api, secret, body, APPLY, dry_run=dry_run, vital=vital)
 
 
 def update(api: Api, live: Live, write: Write, *, dry_run: bool) -> Live | None:
     if write.record is None:
-        return _let_go(api, live, write, dry_run=dry_run)
+        return _release(api, live, write, dry_run=dry_run)
     body = _declaration(live.id, write, _condition(live))
     declared = managed_fields.parts_in(body)
     if write.doomed or not live.applied <= declared:
@@ -94,7 +94,7 @@ def delete(api: Api, live: Live, *, dry_run: bool) -> None:
 
 
 def prove_replacement(api: Api, secret: SecretId, write: Write) -> None:
-    """Raise unless the server would accept the Secret once the present one is gone."""
+    """Raises unless the server would accept the Secret once the current one is deleted."""
     body = _declaration(secret, write, {})
     try:
         api.request("POST", collection_path(secret.namespace), write_query(dry_run=True), body)
@@ -126,7 +126,7 @@ def may_patch(api: Api, namespace: str) -> bool:
 
 
 def values_in(secret: Object) -> list[bytes]:
-    """All that a message about this Secret must not repeat."""
+    """Returns the values to redact in any message about this Secret."""
     last_applied = (secret["metadata"].get("annotations") or {}).get(LAST_APPLIED)
     return [*contents_of(secret).values(), *_quoted_values(last_applied)]
 
@@ -140,7 +140,7 @@ def _quoted_values(last_applied: str | None) -> list[bytes]:
         return [(last_applied or "").encode(errors="replace")]
 
 
-def _let_go(api: Api, live: Live, write: Write, *, dry_run: bool) -> Live | None:
+def _release(api: Api, live: Live, write: Write, *, dry_run: bool) -> Live | None:
     current = fetch_as_planned(api, live)
     doomed = write.doomed | {Part("annotations", RECORD)}
     patch = _as_merge_patch({"metadata": _condition(live)}, current, doomed)

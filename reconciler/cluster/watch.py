@@ -1,4 +1,4 @@
-"""Keeps a collection fresh, through expired versions, stalls and restarts of the server."""
+"""Keeps a collection up to date, despite expired versions, stalls and server restarts."""
 
 import json
 import logging
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 
 class Watcher:
-    """One thread. `on_change` is called from it after each change, list and failure."""
+    """Watches in its own thread, which calls `on_change` after each change, list and error."""
 
     def __init__(
         self, collection: Collection[Any], on_change: Callable[[], None], resync_interval: float
@@ -70,7 +70,7 @@ class Watcher:
                 pause = backoff.take()
 
     def _follow(self, until: float) -> None:
-        """Watch until it is time to list again."""
+        """Watches until it is time to list again."""
         while (left := until - time.monotonic()) > 0 and not self._stopped.is_set():
             # The server ends each watch in time, so one that outlasts that has stalled.
             period = math.ceil(min(left, 3 * self._collection.api.timeout * random.uniform(0.8, 1)))
@@ -105,7 +105,7 @@ class Watcher:
                 *lines, pending = (pending + chunk).split(b"\n")
                 yield from (json.loads(line) for line in lines if line.strip())
         except TRANSPORT_ERRORS:
-            raise Unreachable("the watch broke") from None
+            raise Unreachable("the watch connection was lost") from None
         finally:
             self._response = None
             if not response.closed:

@@ -32,7 +32,7 @@ def in_namespace(api: Api, namespace: str) -> Iterator[Workload]:
 
 
 def roll(api: Api, workload: Workload, tokens: Mapping[str, str], *, dry_run: bool) -> None:
-    """Sending the same tokens again changes nothing, so a retry rolls no second time."""
+    """Restarts a workload by annotating its Pod template. A retry causes no second restart."""
     annotations = {_annotation(secret): token for secret, token in tokens.items()}
     patch = {"spec": {"template": {"metadata": {"annotations": annotations}}}}
     try:

@@ -26,14 +26,14 @@ class WebhookSettings(Section):
     listen: Listen = Field(default="0.0.0.0:9292", validate_default=True)
     """Serves POST /webhook and nothing else."""
     secret_file: File
-    """The secret that the git host signs with."""
+    """A file that holds the secret that the git host signs with."""
 
 
 class HighAvailabilitySettings(Section):
     cluster: ClusterName
     """The cluster, from `clusters`, that holds the Leases."""
     namespace: NamespaceName
-    """Their namespace."""
+    """The namespace of the Leases."""
     lease_duration: Annotated[Duration, Field(ge=2)] = Field(default="14s", validate_default=True)
     """How long a replica may be silent before the others take over its clusters."""
 
@@ -42,7 +42,7 @@ class NotificationSettings(Section):
     kind: Literal["webhook", "slack"]
     """`webhook` posts JSON events; `slack` posts Slack-compatible messages."""
     url_file: File
-    """Holds the URL, which is often a credential."""
+    """A file that holds the URL, which is often a credential."""
 
 
 class CommitStatusSettings(Section):
@@ -53,4 +53,4 @@ class CommitStatusSettings(Section):
     repository: str
     """OWNER/NAME."""
     token_file: File
-    """A token that may set commit statuses."""
+    """A file that holds a token that may set commit statuses."""

@@ -1,4 +1,4 @@
-"""Finds and reads the operator's file. Its errors name the field, never what the field holds."""
+"""Finds and reads the config file. Its errors name the field, never the field's value."""
 
 import os
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ Place = tuple[int | str, ...]
 
 DEFAULT_NAME = "reconciler.yaml"
 
-_PLAINER = {
+_MESSAGES = {
     "missing": "is required; add it",
     "string_type": "must be text; put it in quotes",
     "path_type": "must be a path",
@@ -72,7 +72,7 @@ def find_config(given: Path | None) -> Config:
 
 
 def _refuse_overlooked_config() -> None:
-    """The defaults would send this folder to the current context, whatever that file says."""
+    """Refuses to use the defaults, and so the current context, if a config file is nearby."""
     if os.path.lexists(stray := DEFAULT_NAME.replace(".yaml", ".yml")):
         raise ConfigError(
             f"{stray} is not read by default; rename it to {DEFAULT_NAME}, or pass --config"
@@ -108,11 +108,11 @@ def load_config(path: Path) -> Config:
         raise ConfigError(f"{path}: {error}") from None
     except ValidationError as error:
         details = error.errors(include_input=False, include_url=False)
-        raise ConfigError("\n".join(f"{path}: {_sentence(it)}" for it in details[:20])) from None
+        raise ConfigError("\n".join(f"{path}: {_message(it)}" for it in details[:20])) from None
 
 
 def _without_blanks(node: Any, place: Place = ()) -> Any:
-    """A section whose lines are all commented out reads as one that is left out."""
+    """Drops empty optional sections, as when all their lines are commented out."""
     if isinstance(node, list):
         return [_without_blanks(item, (*place, index)) for index, item in enumerate(node)]
     if not isinstance(node, dict):
@@ -127,7 +127,7 @@ def _without_blanks(node: Any, place: Place = ()) -> Any:
     }
 
 
-def _sentence(error: ErrorDetails) -> str:
+def _message(error: ErrorDetails) -> str:
     place = error["loc"]
     if error["type"] == "extra_forbidden":
         near = get_close_matches(str(place[-1]), _fields_at(place[:-1]), n=1)
@@ -138,7 +138,7 @@ def _sentence(error: ErrorDetails) -> str:
         needed = ", ".join(f"{name}: ..." for name in fields if fields[name].is_required())
         cause = f"must be a mapping, such as {{{needed}}}"
     else:
-        cause = _PLAINER.get(error["type"], error["msg"])
+        cause = _MESSAGES.get(error["type"], error["msg"])
         cause = cause.removeprefix("Value error, ").replace("Input should", "must")
     return f"{_field(place)}: {cause}" if place else cause
 

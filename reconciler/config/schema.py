@@ -14,7 +14,7 @@ from reconciler.config.settings import Settings
 
 
 class _Described(GenerateJsonSchema):
-    """pydantic's `use_attribute_docstrings` would parse the source at every start, for 30 ms."""
+    """Adds field docstrings. pydantic's `use_attribute_docstrings` costs 30 ms at each start."""
 
     def model_schema(self, schema: ModelSchema) -> JsonSchemaValue:
         result = super().model_schema(schema)

@@ -1,4 +1,4 @@
-"""The whole of the operator's file, and the rules that span its sections."""
+"""The top level of the config file, and the checks that span its sections."""
 
 from collections import Counter
 from typing import Self
@@ -47,25 +47,25 @@ class Settings(Section):
     default_namespace: NamespaceName | None = None
     """For Secrets that name no namespace. Unset: such a Secret is an error."""
     create_namespaces: bool = False
-    """Create a missing namespace, in place of waiting for it."""
+    """Create a missing namespace instead of waiting for it."""
     restart_workloads: bool = False
     """Let the `restart` annotation roll workloads."""
     allow_plaintext: bool = False
     """Accept values that were not encrypted."""
     kustomize: KustomizeSettings = Field(default_factory=KustomizeSettings)
     request_timeout: Duration = Field(default="20s", validate_default=True)
-    """The longest wait for an API server's answer."""
+    """The timeout of a request to an API server."""
     resync_interval: Duration = Field(default="10m", validate_default=True)
-    """How often the daemon lists each cluster afresh, whatever its watches say."""
+    """How often the daemon lists each cluster in full, in addition to watching it."""
     expiry_warning: Duration = Field(default="14d", validate_default=True)
-    """Warn of a TLS certificate that ends within this time."""
+    """Warn about a TLS certificate that expires within this time."""
     server: ServerSettings = Field(default_factory=ServerSettings)
     webhook: WebhookSettings | None = None
-    """Push triggers. Off when absent."""
+    """Receive push webhooks from the git host. Off when absent."""
     high_availability: HighAvailabilitySettings | None = None
     """Share the clusters among replicas, through Leases. Off when absent."""
     notifications: tuple[NotificationSettings, ...] = ()
-    """Where the daemon tells of holds, failures, outages and deletions."""
+    """Where the daemon sends notifications of holds, failures, outages and deletions."""
     commit_status: CommitStatusSettings | None = None
     """Mark each commit on the git host with its outcome. Off when absent."""
 

@@ -55,7 +55,7 @@ class SourceSettings(Section):
     interval: Duration = Field(default="60s", validate_default=True)
     """How often the daemon polls."""
     timeout: Duration = Field(default="2m", validate_default=True)
-    """The longest that one fetch may take."""
+    """The timeout of one fetch."""
     ignore: tuple[str, ...] = ()
     """Files to leave out, as .gitignore patterns from `path`."""
     auth: AuthSettings = Field(default_factory=AuthSettings)
@@ -74,7 +74,7 @@ class SourceSettings(Section):
             if scheme not in {"https", "http", "ssh", "file"}:
                 raise ValueError("must be an https or ssh URL, or the path of a local repo")
             if user and (scheme != "ssh" or ":" in user):
-                raise ValueError("must not hold credentials; name them under source.auth")
+                raise ValueError("must not contain credentials; set them under source.auth")
             return url
         return url if _SCP_LIKE.match(url) else str(beside_config(Path(url), info))
 

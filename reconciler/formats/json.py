@@ -15,7 +15,7 @@ _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.S)
 
 
 def load(text: str) -> object:
-    """The one value of a file. Keys must not repeat."""
+    """Parses a JSON file. Raises `Unreadable` on bad syntax or a duplicate key."""
     _check_size(text)
     try:
         value = _DECODER.decode(text)
@@ -32,7 +32,7 @@ def load(text: str) -> object:
 
 
 def _check_size(text: str) -> None:
-    """Count before building anything: each key or value but the first follows one of these."""
+    """Checks the size before parsing, by counting the punctuation before keys and values."""
     if len(text) > limits.YAML_NODES:
         structure = _STRING.sub("", text)
         if sum(map(structure.count, ",:[{")) > limits.YAML_NODES:
@@ -40,7 +40,7 @@ def _check_size(text: str) -> None:
 
 
 def _checked(node: object, depth: int) -> Any:
-    """Enforce the depth, and replace halves of surrogate pairs as Go does."""
+    """Enforces the depth limit, and replaces lone surrogates as Go does."""
     if isinstance(node, str):
         return _SURROGATE.sub("\ufffd", node)
     if isinstance(node, dict | list) and depth >= limits.YAML_DEPTH:

@@ -50,7 +50,7 @@ _TAGGED_TYPES = {
 
 
 def rfc3339(text: str) -> str | None:
-    """Respell a YAML timestamp as Go prints it. None if it is not one."""
+    """Formats a YAML timestamp as Go prints it. Returns None if the text is not one."""
     match = _TIME.fullmatch(text)
     if not match:
         return None

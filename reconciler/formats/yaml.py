@@ -51,12 +51,12 @@ class _Anchor(NamedTuple):
 
 
 def load_documents(raw: bytes) -> list[object]:
-    """Every document of a file as plain values, an empty one as None."""
+    """Parses a file into plain values, one for each document. An empty document is None."""
     return [flatten(document) for document in compose(decode(raw))]
 
 
 def compose(text: str) -> list[Any]:
-    """Documents as written: with `MERGE` keys and `Timestamp`s, and aliases sharing objects."""
+    """Parses documents, keeping `MERGE` keys and `Timestamp`s. Aliases share their objects."""
     try:
         return _Composer(text).read()
     except MarkedYAMLError as error:
@@ -80,7 +80,7 @@ def flatten(node: object) -> object:
 
 
 def apply_merge(mapping: dict[str, Any]) -> dict[str, Any]:
-    """Resolve this mapping's merge key: its own entries win, then those of earlier sources."""
+    """Resolves the merge key. The mapping's own entries win, then those of earlier sources."""
     if MERGE not in mapping or not any(key is MERGE for key in mapping):
         return mapping
     sources = mapping.pop(MERGE)
@@ -93,7 +93,7 @@ def apply_merge(mapping: dict[str, Any]) -> dict[str, Any]:
 
 
 def top_level_spans(text: str, key: str) -> list[tuple[int, int, int]]:
-    """Where a valid file's documents hold a mapping under `key`: start, end and column."""
+    """Returns the start, end and column of each document's mapping under `key`."""
     parser: Any = CParser(text)
     spans, depth, position, wanted = [], 0, 0, False
     start = column = end = 0
@@ -227,7 +227,7 @@ def _error(event: Any, message: str) -> Unreadable:
 def _syntax_error(error: MarkedYAMLError, text: str) -> Unreadable:
     if (conflict := f"\n{text}".find("\n<<<<<<< ")) >= 0:
         line = text.count("\n", 0, conflict) + 1
-        return Unreadable(f"line {line}: holds git's conflict markers; finish the merge")
+        return Unreadable(f"line {line}: contains git's conflict markers; finish the merge")
     # libyaml's descriptions are constants: unlike PyYAML's own, they quote nothing.
     mark = error.problem_mark
     if error.context_mark and "scanning" in (error.context or ""):

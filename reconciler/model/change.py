@@ -20,7 +20,8 @@ class Action(StrEnum):
 
 WRITES = frozenset({Action.CREATE, Action.UPDATE, Action.RECREATE, Action.DELETE})
 DELETIONS = frozenset({Action.RECREATE, Action.DELETE})
-TROUBLES = frozenset({Action.WAITING, Action.HELD, Action.FAILED})
+NEEDS_ATTENTION = frozenset({Action.WAITING, Action.HELD, Action.FAILED})
+TROUBLES = NEEDS_ATTENTION  # Its released name.
 
 
 class Hold(StrEnum):
@@ -43,7 +44,7 @@ LIFTABLE = frozenset(Hold) - {Hold.UNREADABLE, Hold.SUSPENDED, Hold.CONTESTED}
 
 @dataclass(frozen=True, slots=True)
 class NameChanges:
-    """Sorted names, never values. `foreign` ones were never in git, and stay."""
+    """The sorted names that change, never values. `foreign` names were never in git, and stay."""
 
     added: tuple[str, ...] = ()
     changed: tuple[str, ...] = ()
@@ -80,4 +81,4 @@ class Change:
     restarts: tuple[str, ...] = ()  # Workloads that are rolled, as "Kind/name".
     unchecked: bool = False  # In a preview: the server could not dry-run it.
     reverted: bool = False  # In the daemon: it undoes an edit that was made on the cluster.
-    expires: int | None = None  # Of a TLS Secret: when its certificate ends, in Unix seconds.
+    expires: int | None = None  # Of a TLS Secret: when its certificate expires, in Unix seconds.

@@ -36,7 +36,7 @@ class SecretAddress(NamedTuple):
 
 
 class OwnerId(NamedTuple):
-    """An owner, as it stays known across a restore: without its UID or API version."""
+    """Identifies an owner without its UID or API version, so that it survives a restore."""
 
     group: str
     kind: str
@@ -72,7 +72,7 @@ def is_data_key(text: str) -> bool:
 
 
 def name_part(key: str) -> str:
-    """As much of a mistyped key as may be shown: in `{token:abc}` the key holds the value."""
+    """Returns the part of a mistyped key that is safe to show: `{token:abc}` holds a value."""
     shown = re.split(r"[^-./\w]", key, maxsplit=1)[0][:61]
     return key if shown == key else key[: len(shown) + 1] + "..."
 

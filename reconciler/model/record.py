@@ -57,7 +57,7 @@ class Record:
 
     @classmethod
     def parse(cls, text: str) -> "Record | None":
-        """None if it is damaged, which leaves the Secret unmanaged."""
+        """Parses a record. Returns None if it is damaged, which leaves the Secret unmanaged."""
         try:
             fields = json.loads(text)
             if fields["version"] > VERSION:

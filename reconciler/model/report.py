@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 
-from reconciler.model.change import TROUBLES, WRITES, Change
+from reconciler.model.change import NEEDS_ATTENTION, WRITES, Change
 from reconciler.model.errors import Problem
 
 
@@ -28,12 +28,14 @@ class ClusterReport:
     new_namespaces: tuple[str, ...] = ()  # Created, or to be created.
 
     @property
-    def troubled(self) -> bool:
+    def needs_attention(self) -> bool:
         return (
             self.state is ClusterState.UNREACHABLE
             or bool(self.problems)
-            or any(change.action in TROUBLES for change in self.secrets)
+            or any(change.action in NEEDS_ATTENTION for change in self.secrets)
         )
+
+    troubled = needs_attention  # Its released name.
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,8 +48,10 @@ class Report:
     base: str | None = None  # Set in a diff: the commit compared against. No cluster was consulted.
 
     @property
-    def troubled(self) -> bool:
-        return bool(self.problems) or any(cluster.troubled for cluster in self.clusters)
+    def needs_attention(self) -> bool:
+        return bool(self.problems) or any(cluster.needs_attention for cluster in self.clusters)
+
+    troubled = needs_attention  # Its released name.
 
     @property
     def has_writes(self) -> bool:

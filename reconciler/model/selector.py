@@ -36,7 +36,7 @@ class Selector:
 
     @classmethod
     def parse(cls, text: str) -> "Selector":
-        """Raise ValueError on bad text. Blank text is bad too: it would select everything."""
+        """Raises ValueError on invalid text, and on blank text, which would select everything."""
         terms: list[_Term] = []
         position = 0
         while match := _TERM.match(text, position):

@@ -1,4 +1,4 @@
-"""A cluster that definitions are aimed at, as far as policy goes. How to reach it is elsewhere."""
+"""A target cluster's name, labels and prune policy. `cluster.access` has its credentials."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -21,7 +21,7 @@ class Target:
         return not self.namespaces or namespace in self.namespaces
 
     def overlaps(self, other: "Target") -> bool:
-        """Whether the two would touch a common namespace if they were one cluster."""
+        """Whether two targets on the same cluster would manage a common namespace."""
         return not self.namespaces or any(map(other.covers, self.namespaces))
 
     def answers_to(self, name: str) -> bool:

@@ -11,9 +11,9 @@ from reconciler.model.value import Value
 
 @dataclass(frozen=True, slots=True)
 class Write:
-    """All that we declare, and all that must go. Whatever else the Secret has stays."""
+    """The fields that we declare, and those to remove. The Secret's other fields are kept."""
 
-    record: Record | None  # None: we let go of the Secret, and declare nothing.
+    record: Record | None  # None: we stop managing the Secret, and declare nothing.
     doomed: frozenset[Part] = frozenset()
     type: str | None = None
     immutable: bool | None = None

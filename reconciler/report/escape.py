@@ -2,7 +2,7 @@
 
 
 def printable(text: str) -> str:
-    """Spell out control characters, bidi overrides and lone surrogates, as in `\\n` or `\\u202e`.
+    """Escapes control characters, bidi overrides and lone surrogates, as `\\n` or `\\u202e`.
 
     Backslashes stay single, so that commands can be pasted and escaping twice changes nothing.
     """

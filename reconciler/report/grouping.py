@@ -1,16 +1,16 @@
-"""What is worth showing, and what can be said once for many."""
+"""Chooses which changes a report shows, and groups those that are alike."""
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
-from reconciler.model.change import TROUBLES, Action, Change
+from reconciler.model.change import NEEDS_ATTENTION, Action, Change
 from reconciler.model.errors import Problem
 from reconciler.model.report import Report
 
 T = TypeVar("T", bound=Hashable)
 
-_GROUPED_ACTIONS = TROUBLES | {Action.ORPHANED}
+_GROUPED_ACTIONS = NEEDS_ATTENTION | {Action.ORPHANED}
 _GROUP_FROM = 4
 
 
@@ -27,7 +27,7 @@ def is_notable(change: Change) -> bool:
 
 
 def by_cause(changes: Sequence[Change]) -> list[list[Change]]:
-    """Gather Secrets that are left alone for one reason, if many. The others stand singly."""
+    """Groups the Secrets that are not written for the same reason, if there are many."""
     causes: dict[Hashable, list[Change]] = {}
     for change in changes:
         if change.action in _GROUPED_ACTIONS:
@@ -38,21 +38,23 @@ def by_cause(changes: Sequence[Change]) -> list[list[Change]]:
     return [[change] for change in changes if change.id not in grouped] + groups
 
 
-def without_echoes(changes: Sequence[Change], problems: Iterable[Problem]) -> Sequence[Change]:
-    """If many reasons only repeat their files' problems, as with a wrong key, make them one."""
-    told = set(map(str, problems))
-    if sum(change.reason in told for change in changes) < _GROUP_FROM:
+def without_repeated_problems(
+    changes: Sequence[Change], problems: Iterable[Problem]
+) -> Sequence[Change]:
+    """Shortens reasons that only repeat a file's problem, if many do, so that they group."""
+    messages = set(map(str, problems))
+    if sum(change.reason in messages for change in changes) < _GROUP_FROM:
         return changes
     return [
         replace(change, reason="the file has a problem, which is shown below", remedy=None)
-        if change.reason in told
+        if change.reason in messages
         else change
         for change in changes
     ]
 
 
 def by_message(found: Iterable[Notice]) -> list[list[Notice]]:
-    """Gather the files of which one thing is said, if many. The others stand singly."""
+    """Groups the files that have the same message, if there are many."""
     alike: dict[Hashable, list[Notice]] = {}
     for notice in found:
         kind, problem, clusters = notice
@@ -65,7 +67,7 @@ def by_message(found: Iterable[Notice]) -> list[list[Notice]]:
 
 
 def by_clusters(found: Iterable[tuple[str, T]]) -> dict[tuple[str, ...], list[T]]:
-    """Turn (cluster, thing) pairs into what each set of clusters shares, widest first."""
+    """Groups (cluster, item) pairs by the clusters that share each item, largest set first."""
     clusters: dict[T, list[str]] = {}
     for cluster, thing in found:
         clusters.setdefault(thing, []).append(cluster)
@@ -76,14 +78,14 @@ def by_clusters(found: Iterable[tuple[str, T]]) -> dict[tuple[str, ...], list[T]
 
 
 def split_commands(changes: Sequence[Change]) -> tuple[list[str], list[str]]:
-    """The first Secret's commands: those that release them all, and those that do not."""
+    """Splits the first Secret's commands into those that release all Secrets, and the rest."""
     commands = changes[0].commands
     shared = [command for command in commands if all(command in c.commands for c in changes)]
     return shared, [command for command in commands if command not in shared]
 
 
 def notices(report: Report) -> list[Notice]:
-    """Problems, then warnings, each once and with the clusters that it reaches."""
+    """Returns problems, then warnings, each once and with the clusters that it affects."""
     reach: dict[tuple[str, Problem], list[str]] = {}
     reach.update((("problem", problem), []) for problem in report.problems)
     reach.update((("warning", warning), []) for warning in report.warnings)

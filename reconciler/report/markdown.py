@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from reconciler.model.change import DELETIONS, TROUBLES, WRITES, Action, Change, NameChanges
+from reconciler.model.change import DELETIONS, NEEDS_ATTENTION, WRITES, Action, Change, NameChanges
 from reconciler.model.report import ClusterState, Report
 from reconciler.report import grouping, wording
 from reconciler.report.escape import printable
@@ -37,7 +37,7 @@ def to_markdown(report: Report) -> str:
     sections = (
         ("Deletions", "deletion", _deletions(report)),
         ("Problems", "problem", _problems(report)),
-        ("Held, waiting or failed", "stopped Secret", _troubles(report)),
+        ("Held, waiting or failed", "stopped Secret", _needing_attention(report)),
         ("Changes", "change", _changes(report)),
         ("Warnings", "warning", _warnings(report)),
     )
@@ -92,7 +92,7 @@ def _scope(names: Sequence[str], report: Report, limit: int = _NAMES_IN_A_LIST) 
 
 
 def _deletions(report: Report) -> Iterator[_Entry]:
-    """Whole Secrets, then keys."""
+    """Yields the deleted Secrets, then the removed keys."""
     found = [
         (cluster.name, change)
         for cluster in report.clusters
@@ -148,13 +148,13 @@ def _notices(report: Report, wanted: str) -> Iterator[_Entry]:
             yield _Entry("", code_span(str(problem), _MESSAGE_LENGTH) + where)
 
 
-def _troubles(report: Report) -> Iterator[_Entry]:
+def _needing_attention(report: Report) -> Iterator[_Entry]:
     # Commands name their cluster, so they would tell identical clusters apart.
     found: dict[tuple[str, Change], Change] = {
         (cluster.name, replace(change, commands=(), expires=None)): change
         for cluster in report.clusters
         for change in cluster.secrets
-        if change.action in TROUBLES
+        if change.action in NEEDS_ATTENTION
     }
     for names, changes in grouping.by_clusters(found).items():
         scope = _scope(names, report)
@@ -170,7 +170,7 @@ def _changes(report: Report) -> Iterator[_Entry]:
             for namespace in cluster.new_namespaces:
                 yield cluster.name, f"**create** namespace {code_span(namespace)}"
             for change in filter(grouping.is_notable, cluster.secrets):
-                if change.action not in TROUBLES and change.action not in DELETIONS:
+                if change.action not in NEEDS_ATTENTION and change.action not in DELETIONS:
                     if change not in texts:
                         texts[change] = _secret(change)
                     yield cluster.name, texts[change]
@@ -193,7 +193,9 @@ def _secret(change: Change) -> str:
     if change.restarts:
         phrases.append(f"restarts {_codes(change.restarts)}")
     if phrases:
-        text += f"{', were it applied' if change.action in TROUBLES else ''}: {'; '.join(phrases)}"
+        text += (
+            f"{', if applied' if change.action in NEEDS_ATTENTION else ''}: {'; '.join(phrases)}"
+        )
     return text + _explanation(change)
 
 

@@ -1,4 +1,4 @@
-"""Answers that are not a table of changes: nested facts, for a terminal or as Markdown."""
+"""The output of `check`, `explain` and `import`: nested facts, as text or Markdown."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, TextIO

@@ -13,7 +13,7 @@ _FRAME_SECONDS = 0.1
 
 
 class Progress:
-    """Workers only count. On a terminal, one thread draws the counts and erases them at the end."""
+    """Counts work from any thread. On a terminal, draws bars and erases them at the end."""
 
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
@@ -34,7 +34,7 @@ class Progress:
             self._drawer.join()
 
     def add(self, stage: str, total: int) -> None:
-        """Announce work. Totals of one stage add up, so each cluster can bring its own."""
+        """Adds to a stage's total, so that each cluster can add its own work."""
         with self._lock:
             self._totals[stage] += total
 

@@ -1,4 +1,4 @@
-"""What a stream can show."""
+"""Detects whether an output stream is a terminal, and which colours and characters it takes."""
 
 import os
 from collections.abc import Callable
@@ -24,6 +24,6 @@ def painter(stream: TextIO) -> Paint:
 
 
 def encodable(text: str, stream: TextIO) -> str:
-    """Spell out the characters that the stream's encoding lacks."""
+    """Escapes the characters that the stream's encoding lacks."""
     encoding = stream.encoding or "utf-8"
     return text.encode(encoding, "backslashreplace").decode(encoding)

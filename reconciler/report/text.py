@@ -109,7 +109,7 @@ def _cluster_body(cluster: ClusterReport, verbose: bool) -> Iterator[Line]:
     if verbose:
         groups = [[change] for change in shown]
     else:
-        groups = grouping.by_cause(grouping.without_echoes(shown, cluster.problems))
+        groups = grouping.by_cause(grouping.without_repeated_problems(shown, cluster.problems))
     for group in groups:
         yield from _secret(group[0]) if len(group) == 1 else _group(group)
     if any(change.keys.foreign for change in shown):

@@ -71,7 +71,7 @@ def heading(report: Report, quote: Callable[[str], str] = str) -> str:
 
 
 def notes(change: Change) -> list[str]:
-    """What qualifies the action."""
+    """Returns the notes that follow the action, such as a hold or "adopted"."""
     candidates = (
         change.hold,
         change.adopted and "adopted",
@@ -102,7 +102,7 @@ def details(change: Change) -> Iterator[Detail]:
 
 
 def tally(clusters: Iterable[ClusterReport], *, applied: bool) -> str:
-    """Count Secrets by action, then what else is written."""
+    """Counts Secrets by action, then new namespaces and restarts."""
     changes: list[Change] = []
     namespaces = restarts = 0
     for cluster in clusters:
@@ -136,20 +136,20 @@ def summary(report: Report) -> str:
     if report.warnings:
         others.append(count(len(report.warnings), "warning"))
     counts = tally(report.clusters, applied=report.applied)
-    if not counts and not report.troubled:
+    if not counts and not report.needs_attention:
         counts = "no changes"
     lead = "Diff" if report.base else "Applied" if report.applied else "Plan"
     return f"{lead}: {'; '.join(filter(None, [counts, ', '.join(others)]))}."
 
 
 def caveat(report: Report, *, advice: bool) -> str:
-    """What the counts do not mean. Empty after an apply."""
+    """Returns the sentence that says that nothing was written. Empty after an apply."""
     if report.base:
         return "This compares git only; no cluster was consulted."
     if report.applied:
         return ""
     if advice and report.has_writes:
-        return "Nothing was written; add --apply to carry this out."
+        return "Nothing was written; add --apply to make these changes."
     return "Nothing was written."
 
 

@@ -1,4 +1,4 @@
-"""SOPS files, from encrypted bytes to verified trees."""
+"""Parses, decrypts, verifies and encrypts SOPS files."""
 
 from reconciler.sops.datakeys import NoKey
 from reconciler.sops.decryptor import Decryptor

@@ -38,7 +38,7 @@ def needs_sops(recipient: str) -> bool:
 
 
 class Identities:
-    """The identities found in some places, and a note on what each place held."""
+    """The age identities that were found, and a note on each file or variable searched."""
 
     def __init__(self) -> None:
         self.native: list[Any] = []
@@ -76,7 +76,7 @@ class Identities:
         self.notes.append(f"{place} ({found}; {fault})" if fault else f"{place} ({found})")
 
     def _read(self, raw: bytes) -> str | None:
-        """Take every usable identity, and say what is wrong with the rest."""
+        """Adds every usable identity. Returns what is wrong with the rest, if anything."""
         import pyrage
 
         if raw.lstrip().startswith((b"age-encryption.org/", b"-----BEGIN AGE ENCRYPTED")):
@@ -137,7 +137,7 @@ class Keyring:
             return self._from_commands[recipient]
 
     def places(self) -> str:
-        """Where keys were looked for, and what was found there."""
+        """Describes where keys were looked for, and what was found there."""
         notes = list(self.stored().notes)
         with self._lock:
             notes += [note for found in self._from_commands.values() for note in found.notes]
@@ -159,7 +159,7 @@ class Keyring:
 
 
 class Courier:
-    """An identity that lives only in memory, to carry a data key to or from the sops binary."""
+    """A temporary in-memory age identity, for passing a data key to or from sops."""
 
     def __init__(self) -> None:
         import pyrage

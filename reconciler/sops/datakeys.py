@@ -1,4 +1,4 @@
-"""Recovering data keys: which wrapped key is tried when, and what is remembered."""
+"""Recovers each file's data key: tries its wrapped keys in order, and caches the result."""
 
 import threading
 from collections import OrderedDict
@@ -23,28 +23,28 @@ _KEYS_NAMED = 8
 
 
 class NoKey(Unreadable):
-    """None of the keys at hand opens this file. That says nothing against the file itself."""
+    """No available key decrypts this file. The file itself may be valid."""
 
 
 class DataKeys:
-    """Recovers data keys, and remembers the latest by their wrapped form. Thread-safe."""
+    """Recovers data keys, and caches the most recently used. Thread-safe."""
 
     def __init__(self, settings: "KeySettings") -> None:
         self._settings = settings
         self._gpg = Gpg(settings.gnupg_home)
         self._known: OrderedDict[Lock, bytes] = OrderedDict()
-        self._under_way: WeakValueDictionary[Lock, threading.Lock] = WeakValueDictionary()
+        self._in_progress: WeakValueDictionary[Lock, threading.Lock] = WeakValueDictionary()
         self._guard = threading.Lock()
         self._slots = threading.BoundedSemaphore(PARALLEL_PROGRAMS)
 
     def recover(self, locks: Iterable[Lock]) -> dict[Lock, bytes | Unreadable]:
-        """Use age in this thread, then other programs side by side for what is left."""
+        """Tries age in this thread first, then runs other programs in parallel for the rest."""
         search = _Search(self._settings, self._gpg)
         results: dict[Lock, bytes | Unreadable] = {}
         left = []
         for lock in dict.fromkeys(locks):
             try:
-                results[lock] = self._recall(lock) or self._keep(lock, search.in_process(lock))
+                results[lock] = self._cached(lock) or self._cache(lock, search.in_process(lock))
             except Failed:
                 left.append(lock)
             except Unreadable as error:
@@ -54,28 +54,28 @@ class DataKeys:
 
             pool = ThreadPoolExecutor(PARALLEL_PROGRAMS, thread_name_prefix="unwrap")
             try:
-                found = pool.map(lambda lock: self._recover_slowly(lock, search), left)
+                found = pool.map(lambda lock: self._recover_with_programs(lock, search), left)
                 results.update(zip(left, found, strict=True))
             finally:
                 pool.shutdown(cancel_futures=True)
         return results
 
-    def _recover_slowly(self, lock: Lock, search: "_Search") -> bytes | Unreadable:
+    def _recover_with_programs(self, lock: Lock, search: "_Search") -> bytes | Unreadable:
         with self._guard:
-            turn = self._under_way.setdefault(lock, threading.Lock())
+            turn = self._in_progress.setdefault(lock, threading.Lock())
         with turn, self._slots:  # Another thread may be asking for the same key.
             try:
-                return self._recall(lock) or self._keep(lock, search.everywhere(lock))
+                return self._cached(lock) or self._cache(lock, search.everywhere(lock))
             except Unreadable as error:
                 return error
 
-    def _recall(self, lock: Lock) -> bytes | None:
+    def _cached(self, lock: Lock) -> bytes | None:
         with self._guard:
             if (data_key := self._known.get(lock)) is not None:
                 self._known.move_to_end(lock)
             return data_key
 
-    def _keep(self, lock: Lock, data_key: bytes) -> bytes:
+    def _cache(self, lock: Lock, data_key: bytes) -> bytes:
         with self._guard:
             self._known[lock] = data_key
             if len(self._known) > CACHED_KEYS:
@@ -84,14 +84,14 @@ class DataKeys:
 
 
 class _Search:
-    """One batch's search for keys. What fails here is tried afresh in the next batch."""
+    """The search for the keys of one batch of files. Failures are retried in the next batch."""
 
     def __init__(self, settings: "KeySettings", gpg: Gpg) -> None:
         self._allowed = settings.external
         self._gpg = gpg
         self._keyring = age.Keyring(settings.age_files)
         self._shares: dict[Lock, dict[int, bytes]] = {}
-        self._silent: dict[tuple[str, str], str] = {}
+        self._timed_out: dict[tuple[str, str], str] = {}
 
     def in_process(self, lock: Lock) -> bytes:
         """Raises `Failed` if the stored age identities are not enough."""
@@ -132,12 +132,12 @@ class _Search:
     def _with_program(self, key: WrappedKey) -> bytes:
         # Waiting out a dead service once per file would take hours.
         service = key.kind, key.names[0]
-        if service in self._silent:
-            raise Failed(self._silent[service])
+        if service in self._timed_out:
+            raise Failed(self._timed_out[service])
         try:
             return self._unwrap(key)
         except TimedOut as failure:
-            self._silent[service] = str(failure)
+            self._timed_out[service] = str(failure)
             raise
 
     def _unwrap(self, key: WrappedKey) -> bytes:
@@ -146,7 +146,7 @@ class _Search:
         if key.kind == "age" and not age.needs_sops(key.id):
             if share := self._keyring.from_commands(key.names[0]).unwrap(key):
                 return share
-            raise Failed("no identity fits")
+            raise Failed("no matching identity")
         key = external.permit(key, self._allowed)
         identities = []
         if key.kind == "age":
@@ -154,16 +154,18 @@ class _Search:
                 self._keyring.stored().for_sops + self._keyring.from_commands(key.id).for_sops
             )
             if not identities:
-                raise Failed("no identity fits")
+                raise Failed("no matching identity")
         return external.unwrap(key, identities)
 
     def _no_key(self, lock: Lock, opened: int, reasons: dict[WrappedKey, str]) -> NoKey:
         wanted = [f"{key.kind} {shown(key.id)} ({why})" for key, why in reasons.items()]
         if len(wanted) > _KEYS_NAMED:
             wanted[_KEYS_NAMED:] = [f"{len(wanted) - _KEYS_NAMED} more"]
-        message = "no key at hand decrypts it. "
+        message = "no available key decrypts it. "
         if lock.threshold > 1:
-            message += f"It needs {lock.threshold} of its key groups, and {opened} opened. "
+            message += (
+                f"It needs {lock.threshold} of its key groups, and {opened} could be decrypted. "
+            )
         message += f"It is encrypted for {', '.join(wanted)}. "
         kinds = {key.kind for key in reasons}
         if "age" in kinds:
@@ -181,7 +183,7 @@ _SETTINGS = {"age": "keys.age_files", "pgp": "keys.gnupg_home"}
 def _open(
     lock: Lock, shares: dict[int, bytes], unwrap: Callable[[tuple[WrappedKey, ...]], bytes | None]
 ) -> bytes | None:
-    """Add to `shares`, by group, until they give the data key."""
+    """Unwraps one share for each key group into `shares`. Returns the data key, if enough."""
     for number, group in enumerate(lock.groups):
         if number not in shares and (share := unwrap(group)):
             shares[number] = share

@@ -24,14 +24,14 @@ _Keys = Mapping[Lock, bytes | Unreadable]
 
 
 class Decryptor:
-    """Loads no key until a file needs one. Thread-safe."""
+    """Decrypts SOPS files. Loads no key until a file needs one. Thread-safe."""
 
     def __init__(self, keys: "KeySettings") -> None:
         self._settings = keys
         self._data_keys = DataKeys(keys)
 
     def documents(self, files: Sequence[SopsFile]) -> list[list[object] | Unreadable]:
-        """For each file, its verified documents or what is wrong with it.
+        """Returns, for each file, its verified documents or an error.
 
         Strings that were encrypted are `SecretText`; those that were in clear are plain `str`.
         """
@@ -64,7 +64,7 @@ class Decryptor:
         return print_plain(file, copies[0], data_key)
 
     def watched_paths(self) -> list[Path]:
-        """The key files and folders that it reads. Some may not exist."""
+        """Returns the key files and folders that decryption reads. Some may not exist."""
         return [*age.key_files(self._settings.age_files), *pgp.key_paths(self._settings.gnupg_home)]
 
 
@@ -114,7 +114,7 @@ def _whole(file: SopsFile) -> Part:
 
 
 def _without_bom(file: SopsFile) -> SopsFile | None:
-    """Only decrypting tells whether a dotenv file got its BOM before sops saw it, or after."""
+    """Parses a dotenv file without its BOM, which may have been added after encryption."""
     if file.store == "dotenv" and file.raw.startswith(BOM_UTF8):
         unmarked = parse(file.path, decode(file.raw).lstrip("\ufeff").encode(), file.store)
         if unmarked.encrypted and unmarked.parts[0].metadata.lock == file.parts[0].metadata.lock:

@@ -9,18 +9,18 @@ from reconciler.sops.process import Failed, inherited_environment, run_sops
 
 
 class NoRule(Unreadable):
-    """A .sops.yaml governs the path, but none of its rules gives it a key."""
+    """A .sops.yaml applies to the path, but none of its creation rules gives it a key."""
 
 
 def encrypt(plaintext: bytes, path: Path, given_as: Store | None = None) -> bytes:
-    """Encrypt for `path` by the nearest .sops.yaml above it. Nothing is written.
+    """Returns the encrypted file for `path`, by the nearest .sops.yaml. Writes nothing.
 
     `given_as` is the format of `plaintext`, where that is not the file's.
     """
     path = path.resolve()
     config = next((c for folder in path.parents if (c := folder / rules.FILE_NAME).is_file()), None)
     if config is None:
-        raise Unreadable(f"no {rules.FILE_NAME} governs it; add one with a creation rule")
+        raise Unreadable(f"no {rules.FILE_NAME} applies to it; add one with a creation rule")
     try:
         wanted = rules.read(config.read_bytes()).recipients(str(path.relative_to(config.parent)))
     except OSError as error:
@@ -36,6 +36,6 @@ def encrypt(plaintext: bytes, path: Path, given_as: Store | None = None) -> byte
         return run_sops(arguments, plaintext, inherited_environment())
     except Failed as failure:
         raise Unreadable(
-            f"cannot be encrypted: {failure}; check that `sops encrypt` works by the rule "
+            f"cannot be encrypted: {failure}; check that `sops encrypt` works with the rule "
             f"in {config}"
         ) from None

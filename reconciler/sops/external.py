@@ -1,4 +1,4 @@
-"""Keys that only the sops binary can unwrap, and the operator's list of those that it may.
+"""Unwraps KMS, Vault and plugin keys through the sops binary, if the config allows them.
 
 sops never sees the file. It gets a stub with one allowed key entry, and `updatekeys` wraps that
 entry's content anew for a `Courier`. Decryption, the MAC and key groups stay in this process.
@@ -34,7 +34,7 @@ _ANY_TIME = "2000-01-01T00:00:00Z"
 
 
 def permit(key: WrappedKey, allowed: "ExternalKeySettings") -> WrappedKey:
-    """The entry as sops may have it. Raises `Failed` unless the operator has listed it."""
+    """Returns the key entry to pass to sops. Raises `Failed` unless the config lists it."""
     if key.kind not in _SHAPES:
         raise Failed("this kind of key is not supported")
     listed: tuple[str, ...] = getattr(allowed, key.kind)
@@ -57,7 +57,7 @@ def permit(key: WrappedKey, allowed: "ExternalKeySettings") -> WrappedKey:
 
 
 def unwrap(key: WrappedKey, age_identities: Sequence[str]) -> bytes:
-    """Ask sops for a permitted key. Only ciphertext is written to the scratch folder."""
+    """Has sops unwrap a permitted key. Only ciphertext is written to the temporary folder."""
     import tempfile
 
     entry = dict(zip(KINDS[key.kind], key.names, strict=True))
@@ -81,13 +81,13 @@ def unwrap(key: WrappedKey, age_identities: Sequence[str]) -> bytes:
             return courier.unwrap(json.loads(file.read_bytes())["sops"]["age"][0]["enc"])
     except Refused:
         raise Failed(
-            "sops could not unwrap it: check its credentials and that the key is within reach; "
-            "`sops decrypt` tells more"
+            "sops could not decrypt it: check the credentials and that the key is reachable; "
+            "run `sops decrypt` for details"
         ) from None
     except (ValueError, LookupError, TypeError):
-        raise Failed("sops gave an answer that was not expected: install sops 3.13") from None
+        raise Failed("unexpected output from sops: install sops 3.13") from None
     except OSError as error:
-        raise Failed(f"no scratch folder for sops ({error.strerror}): set TMPDIR") from None
+        raise Failed(f"cannot create a temporary folder ({error.strerror}): set TMPDIR") from None
 
 
 def _context(key: WrappedKey) -> dict[str, object]:

@@ -1,4 +1,4 @@
-"""A file as it can be read without keys."""
+"""Parses a SOPS file without decrypting it."""
 
 import re
 from codecs import BOM_UTF8
@@ -54,12 +54,12 @@ class SopsFile:
 
     @property
     def recipients(self) -> Recipients:
-        """Its key groups. Joined parts that differ in theirs each add their own."""
+        """The file's key groups. Parts that have different key groups each add their own."""
         distinct = dict.fromkeys(part.metadata.lock.recipients for part in self.parts)
         return tuple(group for groups in distinct for group in groups)
 
     def visible(self) -> list[object]:
-        """Its documents, unverified, with encrypted leaves as `Ciphertext`. It does not fail."""
+        """Returns the documents, unverified, with encrypted values as `Ciphertext`. Never fails."""
         copies = {}
         for metadata, positions in self.parts:
             walk = Walk(metadata)
@@ -68,7 +68,7 @@ class SopsFile:
         return self.assemble(copies)
 
     def assemble(self, copies: dict[int, object]) -> list[object]:
-        """Its documents that are not empty, given copies of the encrypted ones by position."""
+        """Returns the non-empty documents. `copies` replaces the encrypted ones, by position."""
         documents = [
             copies[position] if position in copies else yaml.flatten(tree)
             for position, tree in enumerate(self.trees)
@@ -84,7 +84,7 @@ def store_for(path: str) -> Store:
 
 
 def parse(path: str, raw: bytes, store: Store | None = None) -> SopsFile:
-    """Read a file, encrypted or not. Raises `Unreadable` on bad syntax or metadata.
+    """Parses a file, encrypted or not. Raises `Unreadable` on bad syntax or metadata.
 
     `store` is for readers that do not go by the extension.
     """

@@ -31,7 +31,7 @@ def dotenv_lines(text: str) -> list[str]:
 
 
 def read_dotenv(text: str, after_bom: bool) -> tuple[list[object], dict[str, Any]]:
-    """The body and the sops block. To sops, a BOM is part of the name that follows it."""
+    """Returns the body and the sops block. To sops, a BOM is part of the first name."""
     body: list[object] = []
     flat = {}
     for line in dotenv_lines(text):
@@ -45,7 +45,7 @@ def read_dotenv(text: str, after_bom: bool) -> tuple[list[object], dict[str, Any
 
 
 def read_ini(text: str) -> tuple[list[object], dict[str, Any]]:
-    """The body and the sops block."""
+    """Returns the body and the sops block."""
     body: list[object] = []
     flat = {}
     for section, key, value in _ini_entries(text):
@@ -75,7 +75,7 @@ def _lines(text: str) -> list[str]:
 
 
 def _ini_entries(text: str) -> Iterator[tuple[str, str, str]]:
-    """Section, key and value."""
+    """Yields the section, key and value of each entry."""
     section = "DEFAULT"
     lines = enumerate(_lines(text.replace("\r\n", "\n")), 1)
     for number, written in lines:
@@ -124,7 +124,7 @@ def _unflatten(flat: dict[str, str]) -> dict[str, Any]:
         for step in steps[:-1]:
             node = node.setdefault(step, {})
             if not isinstance(node, dict) or len(steps) > limits.YAML_DEPTH:
-                raise damaged("has names that do not fit together")
+                raise damaged("has conflicting field names")
         node[steps[-1]] = value.replace("\\n", "\n")
     block: dict[str, Any] = _nest(root)
     return block

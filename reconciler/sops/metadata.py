@@ -18,7 +18,7 @@ KINDS = {
     "azure_kv": ("vault_url", "name", "version"),
     "hc_vault": ("vault_address", "engine_path", "key_name"),
 }
-_SIGNS = frozenset({"mac", "lastmodified", "key_groups", *KINDS})
+_SOPS_FIELDS = frozenset({"mac", "lastmodified", "key_groups", *KINDS})
 _FRACTION = re.compile(r"\.\d+")
 MAX_KEYS = 1000
 
@@ -41,7 +41,7 @@ class WrappedKey(NamedTuple):
 
 
 class Lock(NamedTuple):
-    """The data key needs one key from each of `threshold` groups."""
+    """A file's wrapped keys. The data key needs one key from each of `threshold` groups."""
 
     groups: tuple[tuple[WrappedKey, ...], ...]
     threshold: int
@@ -61,7 +61,7 @@ class Metadata(NamedTuple):
 
 
 def key_id(kind: str, *names: str) -> str:
-    """One spelling for a key, whether a file or a .sops.yaml names it."""
+    """Returns a key's normalised id, which is the same in a file and in a .sops.yaml."""
     first = names[0].strip()
     match kind:
         case "age":
@@ -78,8 +78,8 @@ def key_id(kind: str, *names: str) -> str:
 
 
 def is_metadata(block: object) -> bool:
-    """Other tools' settings have keys named `sops` too."""
-    return isinstance(block, dict) and not _SIGNS.isdisjoint(block)
+    """Whether this is a real sops block. Other tools' settings have keys named `sops` too."""
+    return isinstance(block, dict) and not _SOPS_FIELDS.isdisjoint(block)
 
 
 def read_metadata(block: Mapping[str, Any]) -> Metadata:

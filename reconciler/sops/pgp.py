@@ -21,7 +21,7 @@ def _home(configured: Path | None) -> Path:
 
 
 def key_paths(configured_home: Path | None) -> list[Path]:
-    """Not the home folder itself, which changes whenever gpg runs."""
+    """Returns GnuPG's key files. The home folder itself changes whenever gpg runs."""
     folder = _home(configured_home)
     return [folder / name for name in ("private-keys-v1.d", "pubring.kbx", "pubring.gpg")]
 
@@ -55,7 +55,7 @@ class Gpg:
         running = self._running
 
         class Bounded(gnupg.GPG):  # type: ignore[misc]
-            """python-gnupg has no timeouts of its own."""
+            """Adds a timeout, which python-gnupg lacks."""
 
             def _open_subprocess(self, *args: Any, **kwargs: Any) -> Any:
                 child = super()._open_subprocess(*args, **kwargs)

@@ -21,7 +21,7 @@ _INI_METADATA = re.compile(r"^[ \t]*\[sops\].*\n(?:(?![ \t]*\[).*\n?)*+", re.M)
 
 
 def print_plain(file: SopsFile, first: Any, data_key: bytes) -> bytes:
-    """`first` is the file's first document, decrypted."""
+    """Returns what `sops decrypt` prints. `first` is the file's first document, decrypted."""
     if file.store == "binary":
         if not isinstance(first.get("data"), str):
             raise Unreadable(
@@ -38,12 +38,15 @@ def print_plain(file: SopsFile, first: Any, data_key: bytes) -> bytes:
 def _json(node: object, depth: int) -> str:
     if isinstance(node, dict | list):
         if isinstance(node, dict):
-            ends, items = "{}", [f"{_json(k, 0)}: {_json(v, depth + 1)}" for k, v in node.items()]
+            brackets, items = (
+                "{}",
+                [f"{_json(k, 0)}: {_json(v, depth + 1)}" for k, v in node.items()],
+            )
         else:
-            ends, items = "[]", [_json(item, depth + 1) for item in node]
+            brackets, items = "[]", [_json(item, depth + 1) for item in node]
         margin = "\n" + "\t" * depth
         inside = ",".join(f"{margin}\t{item}" for item in items)
-        return f"{ends[0]}{inside}{margin}{ends[1]}" if items else ends
+        return f"{brackets[0]}{inside}{margin}{brackets[1]}" if items else brackets
     if isinstance(node, float):
         if not math.isfinite(node):
             raise Unreadable("holds a number that JSON cannot express; put quotes around it")
@@ -73,7 +76,7 @@ def _dotenv(file: SopsFile, body: list[dict[str, object]], cipher: Cipher) -> by
 
 
 def _through_sops(file: SopsFile, data_key: bytes) -> bytes:
-    """Only sops's own libraries place comments and quotes exactly as it does.
+    """Has sops print the file, since only it places comments and quotes exactly.
 
     It gets the file with every key entry replaced by one for a `Courier`, and no credentials.
     """
@@ -96,13 +99,13 @@ def _through_sops(file: SopsFile, data_key: bytes) -> bytes:
         return run_sops(["--config", os.devnull, "decrypt", *types, "/dev/stdin"], text, env)
     except Failed as failure:
         raise Unreadable(
-            f"is used whole as a value, which takes the sops binary, and {failure}; "
+            f"is used whole as a value, which needs the sops binary, but {failure}; "
             "see whether `sops decrypt` reads it"
         ) from None
 
 
 def _confirm_keys(file: SopsFile, text: bytes, courier: Courier) -> None:
-    """Make sure that the file's own keys are gone, however it was laid out."""
+    """Checks that the file's own keys are gone from `text`, whatever its layout."""
     try:
         recipients = parse(file.path, text, file.store).recipients
     except Unreadable:

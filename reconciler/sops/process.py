@@ -11,7 +11,7 @@ TIMEOUT_SECONDS = 60
 
 
 class Failed(Exception):
-    """A program or a key did not give what was asked for. The message is safe to print."""
+    """A program failed, or a key could not be unwrapped. The message is safe to print."""
 
 
 class Refused(Failed):
@@ -20,7 +20,7 @@ class Refused(Failed):
 
 class TimedOut(Failed):
     def __init__(self, program: str) -> None:
-        super().__init__(f"{program} gave no answer in {TIMEOUT_SECONDS} s")
+        super().__init__(f"{program} timed out after {TIMEOUT_SECONDS} s")
 
 
 def run(
@@ -49,7 +49,7 @@ def user_home() -> Path:
 
 
 def inherited_environment() -> dict[str, str]:
-    """Our environment with its cloud credentials, less what would steer sops past our settings."""
+    """Returns our environment, without the SOPS_ variables that would override our settings."""
     return {
         name: value
         for name, value in os.environ.items()

@@ -35,7 +35,7 @@ class CreationRules:
     _rules: tuple[tuple[Callable[[str], bool], Recipients], ...]
 
     def recipients(self, path: str) -> Recipients | None:
-        """What the first rule for `path` wants, comparable with `SopsFile.recipients`.
+        """Returns the recipients of the first matching rule, in the form of `SopsFile.recipients`.
 
         `path` starts at the folder of the .sops.yaml. None if no rule matches.
         """
@@ -43,7 +43,7 @@ class CreationRules:
 
 
 def read(raw: bytes) -> CreationRules:
-    """Raises `Unreadable` if sops could not use these rules either."""
+    """Parses a .sops.yaml. Raises `Unreadable` if sops could not use it either."""
     config = next((document for document in load_documents(raw) if document is not None), {})
     if not isinstance(config, dict):
         raise Unreadable("is not a mapping; start it with creation_rules:")

@@ -15,7 +15,7 @@ _RULES = [
 
 class Selection(NamedTuple):
     at_root: bool | None
-    """Whether leaves are encrypted until a key matches. None: comments decide, so go by looks."""
+    """Whether values are encrypted by default. None: comments decide, so look for ENC[...]."""
     matches: Callable[[str], bool]
     """Whether everything beneath this key is the opposite of `at_root`."""
 
@@ -32,7 +32,7 @@ def read_selection(block: Mapping[str, object]) -> Selection:
 
 
 def compile_regex(pattern: str) -> Callable[[str], bool] | None:
-    """A search by Go's rules. None if Go would refuse the pattern."""
+    """Compiles a regular expression in Go's syntax. Returns None if Go would refuse it."""
     import re2
 
     options = re2.Options()

@@ -18,7 +18,7 @@ MAX_PLACE = 4096  # Every leaf beneath a place costs its length again.
 
 
 class MacMismatch(Unreadable):
-    """Every value decrypts, but the whole is not what sops wrote."""
+    """Every value decrypts, but the file's MAC does not match them."""
 
 
 class Walk:
@@ -53,10 +53,10 @@ class Walk:
         if node is None or node == "":
             return node
         if encrypted is not False and kind is str and (envelope := ENVELOPE.match(node)):
-            return _COMMENT if envelope[4] == "comment" else self._sealed(envelope, place)
+            return _COMMENT if envelope[4] == "comment" else self._encrypted(envelope, place)
         return self._clear(rfc3339(node) if kind is Timestamp else node, place, encrypted)
 
-    def _sealed(self, envelope: Any, place: str) -> object:
+    def _encrypted(self, envelope: Any, place: str) -> object:
         return Ciphertext(envelope.string)
 
     def _clear(self, value: object, place: str, encrypted: bool | None) -> object:
@@ -64,7 +64,7 @@ class Walk:
 
 
 class DecryptingWalk(Walk):
-    """Its copies must not be used before `verify` has returned."""
+    """Decrypts values as it copies. Do not use the copies until `verify` has returned."""
 
     __slots__ = ("_cipher", "_hash", "_metadata")
 
@@ -87,7 +87,7 @@ class DecryptingWalk(Walk):
         if not hmac.compare_digest(stored, self._hash.hexdigest().upper().encode()):
             raise MacMismatch
 
-    def _sealed(self, envelope: Any, place: str) -> object:
+    def _encrypted(self, envelope: Any, place: str) -> object:
         plaintext = self._cipher.open(envelope, place)
         value = None if plaintext is None else typed(plaintext, envelope[4])
         if plaintext is None or value is None:
@@ -98,7 +98,7 @@ class DecryptingWalk(Walk):
     def _clear(self, value: object, place: str, encrypted: bool | None) -> object:
         if encrypted:
             raise Unreadable(
-                f"{_field(place)} is in clear where the file's rule calls for ciphertext; "
+                f"{_field(place)} is not encrypted, though the file's rule requires it; "
                 "undo that edit, make it with `sops edit`, and treat the value as exposed"
             )
         if not self._metadata.mac_only_encrypted:

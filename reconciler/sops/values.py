@@ -16,7 +16,7 @@ _BOOLEANS = {
 
 
 class Cipher:
-    """Opens envelopes with one data key."""
+    """Decrypts `ENC[...]` values with one data key."""
 
     __slots__ = ("_decrypt", "_refusal")
 
@@ -28,7 +28,7 @@ class Cipher:
         self._refusal = InvalidTag
 
     def open(self, envelope: re.Match[str], place: str) -> bytes | None:
-        """The plaintext, or None unless it was encrypted with this key for this place."""
+        """Returns the plaintext, or None unless it was encrypted with this key at this path."""
         data, nonce, tag, _ = envelope.groups()
         try:
             return self._decrypt(
@@ -41,7 +41,7 @@ class Cipher:
 
 
 def typed(plaintext: bytes, kind: str) -> object:
-    """The value that a decrypted leaf stands for. None if it is not of that kind."""
+    """Converts plaintext to the sops type `kind`. Returns None if it does not fit."""
     if kind in {"str", "bytes"}:
         return SecretText(plaintext, "utf-8", "surrogateescape")
     try:

@@ -1,1 +1,1 @@
-"""Git or a working tree → a snapshot of files."""
+"""Reads a git repo or a working tree into a snapshot of files."""

@@ -23,7 +23,7 @@ from reconciler.source.refs import Ref
 from reconciler.source.remote import Remote
 
 SPARE_BYTES = 16 * limits.MIB  # A cache may grow to twice its first size, and this much more.
-_CHANGES_PER_WEIGHING = 8
+_CHANGES_PER_SIZE_CHECK = 8
 _PREFIX = "secret-reconciler-cache-"
 _FETCH = (
     # The cache is disposable, and deflating a large tree would slow each fetch.
@@ -37,13 +37,13 @@ _FULL = (errno.ENOSPC, errno.EDQUOT)
 class NoRoom(SourceError):
     def __init__(self) -> None:
         super().__init__(
-            f"{tempfile.gettempdir()} has no room for a copy of the repo; "
-            "make more, point TMPDIR elsewhere, or take large files out of the repo"
+            f"{tempfile.gettempdir()} has no space for a copy of the repo; "
+            "free some space, point TMPDIR elsewhere, or take large files out of the repo"
         )
 
 
 def wanted_name(ref: Ref, refs: dict[str, str]) -> str:
-    """What to fetch: HEAD, a full ref name, or else what may be a commit id."""
+    """Returns what to fetch: HEAD, a full ref name, or else what may be a commit id."""
     if name := ref.among(refs):
         return name
     if ref.name == "HEAD" and ref.name in refs:
@@ -54,7 +54,7 @@ def wanted_name(ref: Ref, refs: dict[str, str]) -> str:
 
 
 def _new_folder() -> tuple[Path, int]:
-    """A folder and its lock. Caches that are not locked were left by a killed process, and go."""
+    """Creates and locks a cache folder. Deletes unlocked ones, which a killed process left."""
     for old in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
         with suppress(OSError):
             status = old.lstat()
@@ -78,7 +78,7 @@ def _lock(folder: Path) -> int:
 
 class Cache:
     def __init__(self, remote: Remote, name: str, refs: dict[str, str]) -> None:
-        """Fetch `name` into a new folder. `refs` are those that the remote has."""
+        """Fetches `name` into a new folder. `refs` are the remote's refs."""
         try:
             folder, self._lock = _new_folder()
         except OSError as error:
@@ -99,7 +99,7 @@ class Cache:
                 self.commit = self._fetch_commit(refs)
             else:
                 self._fetch_tip("--depth=1")
-            self._most_bytes = 2 * self._bytes() + SPARE_BYTES
+            self._max_bytes = 2 * self._bytes() + SPARE_BYTES
         except BaseException as error:
             self.remove()
             if isinstance(error, CommandFailed) and any(
@@ -115,8 +115,8 @@ class Cache:
             may_have_grown = not self._is_pinned and self._fetch_tip("--update-shallow")
         finally:
             self._changes += may_have_grown
-            if may_have_grown and self._changes % _CHANGES_PER_WEIGHING == 0:
-                self.worn |= self._bytes() > self._most_bytes
+            if may_have_grown and self._changes % _CHANGES_PER_SIZE_CHECK == 0:
+                self.worn |= self._bytes() > self._max_bytes
 
     def remove(self) -> None:
         shutil.rmtree(self.objects.folder, ignore_errors=True)
@@ -159,4 +159,4 @@ class Cache:
         try:
             return sum(path.stat().st_blocks for path in self.objects.folder.rglob("*")) * 512
         except OSError:
-            raise CommandFailed("git", "its cache has vanished") from None
+            raise CommandFailed("git", "its cache folder was deleted") from None

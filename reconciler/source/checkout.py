@@ -17,7 +17,7 @@ _CONFLICT = fault("has a merge conflict; resolve it and run `git add`", may_be_f
 
 @dataclass(frozen=True)
 class Index:
-    """By path from the top, as bytes."""
+    """What git's index says of each file. Paths are bytes, from the top of the checkout."""
 
     tracked: set[bytes]
     ignored: set[bytes]
@@ -31,7 +31,7 @@ class Checkout:
 
     @classmethod
     def around(cls, folder: Path, runner: Runner) -> "Checkout | None":
-        """None also for a folder that the checkout ignores: it is no part of that."""
+        """Returns the checkout that contains `folder`. None if there is none, or git ignores it."""
         top = next((at for at in (folder, *folder.parents) if os.path.lexists(at / ".git")), None)
         if top is None:
             return None

@@ -1,4 +1,4 @@
-"""The environment through which git and ssh get credentials, which are read anew each time."""
+"""Passes credentials to git and ssh in their environment. Files are reread on each use."""
 
 import base64
 import os
@@ -34,7 +34,7 @@ def read_setting(path: Path, field: str) -> bytes:
 
 
 def read_lines(path: Path, field: str) -> bytes:
-    """A text file without a BOM or CRs and with a last newline, as ssh needs it."""
+    """Reads a text file as ssh needs it: with no BOM or CRs, and with a final newline."""
     content = _not_empty(read_token(path, SourceError, field), path, field)
     return content.replace(b"\r\n", b"\n") + b"\n"
 
@@ -47,7 +47,7 @@ def _not_empty(content: bytes, path: Path, field: str) -> bytes:
 
 @contextmanager
 def private_file(content: bytes) -> Iterator[str]:
-    """A path at which our children can read `content`. On Linux it is never on a disk."""
+    """Yields a path where subprocesses can read `content`. On Linux it never reaches a disk."""
     in_memory = hasattr(os, "memfd_create") and Path("/proc/self/fd").is_dir()
     with (
         os.fdopen(os.memfd_create("file"), "wb")
@@ -100,7 +100,9 @@ def transport_environment(url: str, auth: AuthSettings) -> Iterator[dict[str, st
 
 def _token_config(url: str, username: str, token_file: Path) -> list[tuple[str, str]]:
     if url.startswith("http:") and not _is_loopback(url):
-        raise SourceError("source.auth.token_file: a token is not sent in clear; use an https URL")
+        raise SourceError(
+            "source.auth.token_file: a token is never sent over plain http; use an https URL"
+        )
     token = read_lines(token_file, "source.auth.token_file").strip()
     basic = base64.b64encode(username.encode() + b":" + token).decode()
     return [

@@ -55,7 +55,7 @@ class Disk:
         return {blob: self._content(blob) for blob in blobs}
 
     def _walk(self, index: Index | None) -> Iterator[tuple[bytes, Entry | None]]:
-        """Each path that is not a folder, with its fault if one is known already."""
+        """Yields each path that is not a folder, with its fault if one is already known."""
         skipped = index.ignored | index.faults.keys() if index else set()
         if index:
             yield from index.faults.items()

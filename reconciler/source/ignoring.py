@@ -16,7 +16,7 @@ class Ignore:
             try:
                 self._spec = GitIgnoreSpec.from_lines(patterns, backend="simple")
             except (ValueError, re.error):
-                raise ConfigError("source.ignore: holds an invalid .gitignore pattern") from None
+                raise ConfigError("source.ignore: contains an invalid .gitignore pattern") from None
 
     def hides_file(self, path: str) -> bool:
         return (
@@ -26,7 +26,7 @@ class Ignore:
         )
 
     def hides_folder(self, path: str) -> bool:
-        """Whether all that could lie below `path` is hidden. In doubt, it is not."""
+        """Whether every possible path below `path` is ignored. False when in doubt."""
         if self._spec is None or not path.startswith(self._prefix):
             return False
         folder = path.removeprefix(self._prefix) + "/"

@@ -16,7 +16,7 @@ def fault(why: str, *, may_be_folder: bool = True) -> Entry:
 
 DANGLING = fault("is a link to something that is not in the repo; fix or remove it")
 _OUTSIDE = fault("is a link that leaves the repo; make it relative and keep it inside")
-_LOOP = fault("is a link that leads in a circle; fix or remove it")
+_LOOP = fault("is a symbolic link loop; fix or remove it")
 _TOO_MANY = fault(f"is a link that takes the repo past {limits.FILES:,} files; remove it")
 
 
@@ -32,7 +32,7 @@ class Links:
         self._room = limits.FILES - len(self._paths)
 
     def entries(self, ignore: Ignore) -> dict[str, Entry]:
-        """All that is seen through links, by the path that it is seen at."""
+        """Returns the files that links lead to, each by its path through the link."""
         found: dict[str, Entry] = {}
         for link in sorted(self._targets):
             try:
@@ -42,7 +42,7 @@ class Links:
         return found
 
     def resolve(self, path: str) -> Entry | str:
-        """The file or fault that `path` leads to, or the real path of its folder."""
+        """Returns the file or fault that `path` leads to or, for a folder, its real path."""
         reached: list[str] = []
         ahead = path.split("/")[::-1]
         hops = 0

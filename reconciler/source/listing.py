@@ -80,7 +80,7 @@ class Listing:
     def snapshot(
         self, revision: str | None, read_blobs: BlobReader, *, missing_ok: bool = False
     ) -> Snapshot:
-        """Publish the listing, which must not be changed afterwards."""
+        """Returns the listing as a snapshot. The listing must not be changed afterwards."""
         check_count(len(self._files) + len(self._targets))
         entries = self._shown
         snapshot = Snapshot(

@@ -28,7 +28,7 @@ _DELETED_MODE = b"000000"
 
 
 class Lost(Unreadable):
-    """The git folder did not yield a blob."""
+    """A blob is missing from the git folder, or damaged."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class Objects:
         self._add(listing, files)
 
     def advance(self, listing: Listing, old: str, new: str) -> None:
-        """Turn the listing of one commit into that of another."""
+        """Updates the listing of commit `old` to that of commit `new`."""
         options = ("-r", "-z", "--no-renames", "--no-abbrev", "--ignore-submodules=none")
         records = self._records(4, "diff-tree", *options, old, new)
         files = []
@@ -156,4 +156,6 @@ class Objects:
 
 
 def _lost() -> Lost:
-    return Lost("is missing or damaged in git's objects; if this lasts, run `git fsck` on the repo")
+    return Lost(
+        "is missing or damaged in git's objects; if this recurs, run `git fsck` on the repo"
+    )

@@ -1,4 +1,4 @@
-"""Runs git and its kin with a deadline, with no terminal, and with no process left behind.
+"""Runs git, ssh-keygen and gpg with a deadline, no terminal and no process left behind.
 
 GitPython starts each command. Its `Repo` is not used: that keeps children alive between calls
 and mixes up blobs between threads.
@@ -60,7 +60,7 @@ class Interrupted(SourceError):
 
 
 class Runner:
-    """Safe from any thread."""
+    """Runs commands with a timeout, and can cancel them all. Thread-safe."""
 
     def __init__(self, timeout: float) -> None:
         self._timeout = timeout
@@ -69,14 +69,14 @@ class Runner:
         self._shared = threading.local()
 
     def cancel(self) -> None:
-        """End the commands in flight, and refuse all later ones."""
+        """Kills the running commands, and refuses all later ones."""
         self._cancelled = True
         for child in self._children.copy():
             kill(child)
 
     @contextmanager
     def one_deadline(self) -> Iterator[None]:
-        """Make this thread's commands share one timeout."""
+        """Makes this thread's commands share one timeout."""
         self._shared.deadline = time.monotonic() + self._timeout
         try:
             yield
@@ -91,7 +91,7 @@ class Runner:
     def stream(
         self, command: Sequence[str], stdin: bytes = b"", env: Mapping[str, str] | None = None
     ) -> Generator[bytes, None, None]:
-        """Yield the output as it comes. Closing the generator ends the command."""
+        """Yields the output as it comes. Closing the generator kills the command."""
         deadline = getattr(self._shared, "deadline", time.monotonic() + self._timeout)
         self._refuse_if_cancelled()
         handle = _start(command, env or {})

@@ -1,4 +1,4 @@
-"""Which ref a name means."""
+"""Resolves a name to a branch or a tag."""
 
 import re
 from collections.abc import Collection
@@ -10,7 +10,7 @@ FULL_ID = re.compile(r"[0-9a-fA-F]{40}|[0-9a-fA-F]{64}")
 
 
 class Ref:
-    """A name keeps its first meaning, so that a new tag cannot displace a guarded branch."""
+    """A ref's name. It keeps its first meaning, so a new tag cannot replace a protected branch."""
 
     def __init__(self, name: str | None) -> None:
         self.name = name or "HEAD"
@@ -22,7 +22,7 @@ class Ref:
             self.meanings, self.is_settled = [self.name], True
 
     def among(self, refs: Collection[str]) -> str | None:
-        """The full name of the ref that is meant, if it is one of `refs`."""
+        """Returns this ref's full name, or None if it is not in `refs`."""
         found = [meaning for meaning in self.meanings if meaning in refs]
         if len(found) > 1:
             raise SourceError(

@@ -1,4 +1,4 @@
-"""Talks to a remote repo, and turns what git says of a failure into a cause and a remedy."""
+"""Runs git against a remote repo, and turns git's errors into a cause and a remedy."""
 
 import re
 from collections.abc import Sequence
@@ -33,17 +33,17 @@ _CAUSES = {
         "authentication failed; check source.auth.token_file and source.auth.username"
     ),
     r"returned error: 30\d": (
-        "the server redirects, and a token is never sent on; "
+        "the server redirects, and a token is never forwarded; "
         "set source.url to the final address, which often ends in .git"
     ),
     r"unable to access .*(certificate|CA cert|trust anchors)": (
         "the server's certificate is not trusted; check the host name and its expiry, "
-        "or name its authority in source.auth.ca_file"
+        "or set its CA certificate in source.auth.ca_file"
     ),
     r"(?i:repository .*not found)|does not appear to be a git repo": (
         "there is no such repo, or these credentials may not see it; check source.url"
     ),
-    r"Could not resolve (host|proxy)": "the host name is not known; check source.url and DNS",
+    r"Could not resolve (host|proxy)": "the host name does not resolve; check source.url and DNS",
     r"Failed to connect|Couldn't connect|ssh: connect to host|Connection (refused|reset|closed)": (
         "the server is unreachable; check source.url and the network"
     ),
@@ -52,7 +52,7 @@ _CAUSES = {
 
 
 class Unavailable(SourceError):
-    """The fault lies with the remote, the network or the credentials, and not with our cache."""
+    """The remote, the network or the credentials failed. Our cache is not at fault."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class Remote:
         raise CommandFailed(f"cannot fetch {self.url}: git", own_words)
 
     def refs(self) -> dict[str, str]:
-        """Object ids by full name. No repo around the current folder has a say."""
+        """Returns the remote's object ids by full ref name. Ignores any local repo's config."""
         output = self.run(["git", "--git-dir=/dev/null", "ls-remote", "--", self.url])
         pairs = (line.split("\t") for line in path_text(output).split("\n") if "\t" in line)
         return {name: target for target, name in pairs if not name.endswith("^{}")}

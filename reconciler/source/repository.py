@@ -1,4 +1,4 @@
-"""A git repo at a ref → a snapshot."""
+"""Fetches one ref of a git repo into a snapshot."""
 
 import threading
 from collections.abc import Collection
@@ -27,7 +27,7 @@ class _Published(NamedTuple):
 
 
 class GitSource:
-    """One thread calls `fetch`. Any may call `cancel`, or read a snapshot."""
+    """The configured repo. Only one thread may `fetch`; any may `cancel` or read a snapshot."""
 
     def __init__(self, settings: SourceSettings) -> None:
         if settings.url is None:
@@ -52,12 +52,12 @@ class GitSource:
         self.close()
 
     def fetch(self) -> Snapshot:
-        """The ref's newest commit; the same object for as long as that does not change."""
+        """Returns the ref's newest commit. An unchanged commit gives the same object."""
         with self._fetching.one_deadline():
             return self._read_in_place(self._local) if self._local else self._fetch_remote()
 
     def cancel(self) -> None:
-        """End the fetch in flight, and fail all later ones. Snapshots stay readable."""
+        """Kills the running fetch, and fails all later ones. Snapshots stay readable."""
         self._fetching.cancel()
 
     def close(self) -> None:
@@ -81,7 +81,7 @@ class GitSource:
             raise
 
     def _copy_trusted_commit(self) -> None:
-        """After a force-push, the repo's owner may collect the commit that stays in force."""
+        """Caches the last trusted commit, which git may garbage-collect after a force-push."""
         if self._published and not any(c.commit == self._published.commit for c in self._serving):
             with suppress(SourceError):
                 self._keep(None, (Cache(self._remote, self._published.commit, {}),))
@@ -140,7 +140,7 @@ class GitSource:
         return listing
 
     def _read(self, blobs: Collection[str]) -> Contents:
-        """Blobs are named by their content, so any folder that has one will do."""
+        """Reads each blob from the first git folder that has it."""
         caches = self._serving
         folders = [_git_folder(self._local)] if self._local else []
         folders += [cache.objects.folder for cache in caches]

@@ -37,7 +37,7 @@ class Verifier:
         self._accepted: tuple[str, bytes, bytes] | None = None
 
     def check(self, objects: Objects, commit: str) -> None:
-        """Raise unless `commit` is trusted. The files of keys are read anew each time."""
+        """Raises `Untrusted` unless a listed key signed `commit`. Rereads the key files."""
         ssh_file, pgp_file = self._settings.allowed_signers_file, self._settings.pgp_keyring_file
         signers = read_lines(ssh_file, _SSH_FIELD) if ssh_file else b""
         keyring = read_setting(pgp_file, _PGP_FIELD) if pgp_file else b""

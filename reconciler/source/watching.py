@@ -1,7 +1,7 @@
 """Tells when files on disk have changed.
 
-Events only prompt a look: what counts is whether the files differ from how they last were. That
-makes link swaps, saves by rename and busy neighbours one case.
+An event only triggers a comparison of the files with their last state. That covers swapped links,
+saves by rename and events of unrelated files alike.
 """
 
 import os
@@ -16,11 +16,11 @@ from reconciler.model import limits
 
 _QUIET_MS = 100  # A burst ends after this long without events. Also how soon `stop` is seen.
 _TICK_MS = 1000
-_TICKS_PER_LOOK = 10  # At files, since a link further up their path can move with no event.
+_TICKS_PER_CHECK = 10  # At files, since a link further up their path can move with no event.
 
 
 def changes(paths: Iterable[Path], stop: threading.Event, recursive: bool) -> Iterator[None]:
-    """Yield after each burst of change since this call, until `stop` is set.
+    """Yields after each burst of changes since this call, until `stop` is set.
 
     `paths` are files, which need not exist; or, if `recursive`, folders, without their `.git`.
     """
@@ -28,7 +28,7 @@ def changes(paths: Iterable[Path], stop: threading.Event, recursive: bool) -> It
     state_of = _tree_state if recursive else _file_state
 
     def since(last: list[int | None]) -> Iterator[None]:
-        for _ in _prompts(places, stop, recursive):
+        for _ in _possible_changes(places, stop, recursive):
             if (now := [state_of(place) for place in places]) != last:
                 last = now
                 yield
@@ -36,8 +36,8 @@ def changes(paths: Iterable[Path], stop: threading.Event, recursive: bool) -> It
     return since([state_of(place) for place in places])
 
 
-def _prompts(paths: list[Path], stop: threading.Event, recursive: bool) -> Iterator[None]:
-    """Yield whenever something may have changed, and move the watches when their folders move."""
+def _possible_changes(paths: list[Path], stop: threading.Event, recursive: bool) -> Iterator[None]:
+    """Yields when something may have changed. Moves the watches when their folders move."""
     while not stop.is_set():
         folders = _folders(paths, recursive)
         bursts = watchfiles.watch(
@@ -55,7 +55,7 @@ def _prompts(paths: list[Path], stop: threading.Event, recursive: bool) -> Itera
             with closing(bursts):
                 for tick, events in enumerate(bursts):
                     # The first look finds what changed before the watches were in place.
-                    if events or tick == 0 or (not recursive and tick % _TICKS_PER_LOOK == 0):
+                    if events or tick == 0 or (not recursive and tick % _TICKS_PER_CHECK == 0):
                         yield
                     elif not recursive:
                         continue

@@ -1,4 +1,4 @@
-"""A folder on disk, as it is or at a revision of its checkout → a snapshot."""
+"""Reads a folder into a snapshot: as it is on disk, or at a revision of its checkout."""
 
 import os
 from collections.abc import Iterator
@@ -34,7 +34,7 @@ def read_worktree(folder: Path, settings: SourceSettings) -> Snapshot:
 def read_revision(
     folder: Path, ref: str, settings: SourceSettings, *, missing_ok: bool = False
 ) -> Iterator[Snapshot]:
-    """The checkout around `folder` at any revision. With `missing_ok` an absent root is empty."""
+    """Reads `folder` at a revision. With `missing_ok`, a missing root counts as empty."""
     checkout = _checkout_of(folder, settings.timeout)
     objects = checkout.objects
     try:
@@ -47,7 +47,7 @@ def read_revision(
 
 
 def merge_base(folder: Path, ref: str) -> str:
-    """The commit at which the checkout's HEAD parted from `ref`."""
+    """Returns the merge base of the checkout's HEAD and `ref`."""
     objects = _checkout_of(folder, _MERGE_BASE_SECONDS).objects
     commits = objects.resolve(Ref(ref)), objects.resolve(Ref("HEAD"))
     try:
@@ -59,7 +59,7 @@ def merge_base(folder: Path, ref: str) -> str:
 
 
 def behind_upstream(folder: Path, settings: SourceSettings) -> str | None:
-    """Say so if the checked-out branch lacks commits of its upstream."""
+    """Returns a message if the checked-out branch is behind its upstream, else None."""
     checkout = Checkout.around(_real(folder), Runner(settings.timeout))
     if checkout is None:
         return None

@@ -38,7 +38,7 @@ def test_exit_codes(ready):
 @pytest.mark.parametrize(
     ("args", "message"),
     [
-        ("--once --watch", "exclude each other"),
+        ("--once --watch", "--once cannot be used with --watch"),
         ("--once --output xml", "--output"),
         ("--once --config missing.yaml", "missing.yaml: No such file"),
         ("--once --config .", "Is a directory"),
@@ -52,7 +52,7 @@ def test_exit_codes(ready):
         ("--once --apply --dry-run", "Nothing is written without --apply"),
         ("--once --context=one", "under `clusters` in the config"),
         ("--onse", "--once"),
-        ("--once release", "--once does not go with `release`"),
+        ("--once release", "--once cannot be used with `release`"),
     ],
 )
 def test_bad_usage_exits_with_2_and_leaves_stdout_empty(project, args, message):

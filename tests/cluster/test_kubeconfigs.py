@@ -109,11 +109,11 @@ def test_a_plugin_is_run_again_after_a_401(cluster, plugin):
 @pytest.mark.parametrize(
     ("script", "cause", "timeout"),
     [
-        (f"echo {CANARY}; echo {CANARY} >&2; exit 3", "exited with 3", 60),
+        (f"echo {CANARY}; echo {CANARY} >&2; exit 3", "failed with exit code 3", 60),
         (f"echo {CANARY}", "printed no ExecCredential", 60),
         (credential(), "printed no ExecCredential", 60),
-        (credential(token=f"{CANARY}\nx"), "cannot be sent in a header", 60),
-        ("sleep 600 & sleep 600", "did not finish", 0.2),
+        (credential(token=f"{CANARY}\nx"), "not valid in a header", 60),
+        ("sleep 600 & sleep 600", "timed out after", 0.2),
     ],
 )
 def test_a_failed_plugin_makes_the_cluster_unreachable(plugin, script, cause, timeout):

@@ -38,7 +38,7 @@ def test_a_dead_and_a_silent_cluster_do_not_hold_up_a_third(project, cluster, cl
 def test_silence_ends_at_the_timeout(proxied, proxy):
     proxied.configure(request_timeout="200ms")
     proxy.partition(silent=True)
-    assert "did not answer in time" in proxied.apply().cluster()["reason"]
+    assert "timed out" in proxied.apply().cluster()["reason"]
 
 
 def test_a_429_is_retried_no_sooner_than_it_asks(proxied, proxy, cluster):
@@ -96,7 +96,7 @@ def test_a_redirect_is_never_followed(proxied, proxy, cluster, method, status):
 )
 def test_an_answer_that_is_no_list_is_not_taken_for_an_empty_cluster(proxied, proxy, body):
     proxy.on(Answer(200, body=body), method="GET", times=None)
-    assert "does not answer as an API server" in proxied.apply().cluster()["reason"]
+    assert "is not a Kubernetes API server" in proxied.apply().cluster()["reason"]
     assert not patches(proxy)
 
 

@@ -25,7 +25,7 @@ def load(tmp_path):
         ("prune: {max_deletions: $}", "prune.max_deletions: must be a whole number"),
         ("prune: {secrets: delete}", "prune.secrets: `delete` needs an owner id"),
         ("clusters: [{name: a, prune: {secrets: delete}}]", "`delete` needs an owner id"),
-        ("source: {url: 'https://$@example.com/a'}", "source.url: must not hold credentials"),
+        ("source: {url: 'https://$@example.com/a'}", "source.url: must not contain credentials"),
         ("source: {url: 'ext::$'}", "source.url: must be an https or ssh URL"),
         ("source: {auth: {token: $}}", "source.auth.token: is not a setting; did you mean token_f"),
         ("source: {auth: {token:$}}", "source.auth.token:...: is not a setting"),

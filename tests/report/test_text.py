@@ -76,7 +76,7 @@ def test_unchanged_secrets_are_only_counted_unless_there_is_more_to_say():
 @pytest.mark.parametrize(
     ("fields", "options", "closing"),
     [
-        ({}, {}, "Plan: 1 to create. Nothing was written; add --apply to carry this out."),
+        ({}, {}, "Plan: 1 to create. Nothing was written; add --apply to make these changes."),
         ({}, {"advice": False}, "Plan: 1 to create. Nothing was written."),
         ({"applied": True}, {}, "Applied: 1 created."),
         (
@@ -122,7 +122,7 @@ def test_many_holds_for_one_reason_are_said_once():
 def test_one_problem_of_many_files_is_said_once():
     problems = tuple(Problem(f"s{n}.yaml", "no key decrypts it") for n in range(1000))
     changes = [
-        change(f"app/s{n}", Action.HELD, reason=str(problem), remedy=f"Mend {problem.file}")
+        change(f"app/s{n}", Action.HELD, reason=str(problem), remedy=f"Fix {problem.file}")
         for n, problem in enumerate(problems)
     ]
     problems += (Problem("other.yaml", "is not YAML"),)

@@ -89,7 +89,7 @@ BAD = [
     Case("key-list-is-text", "list of entries", edit=add_metadata("pgp: text\n")),
     Case(
         "conflict-markers",
-        "line 9: holds git's conflict",
+        "line 9: contains git's conflict",
         edit=sub(r"^ +password: .*\n", lambda m: f"<<<<<<< HEAD\n{m[0]}=======\n{m[0]}>>>>>>> b\n"),
     ),
     Case("truncated", "has no mac", edit=lambda t: t[: t.index("-----END AGE")]),
@@ -117,11 +117,11 @@ BAD = [
 ]
 
 LOCKED = [
-    Case("wrong-age-key", "for age $stranger (no identity fits)", keys={"age": "$stranger"}),
+    Case("wrong-age-key", "for age $stranger (no matching identity)", keys={"age": "$stranger"}),
     Case("damaged-age-key", "for age $age", edit=flip(r"BEGIN AGE.*\n.*\n +")),
     Case(
         "shamir-one-share",
-        "needs 2 of its key groups, and 1 opened. It is encrypted for age $stranger",
+        "needs 2 of its key groups, and 1 could be decrypted. It is encrypted for age $stranger",
         keys={"key_groups": [{"age": ["$age"]}, {"age": ["$stranger"]}]},
     ),
 ]

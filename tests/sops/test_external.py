@@ -129,7 +129,7 @@ def test_a_refusal_by_vault_is_reported_without_its_words(oracle, vault, monkeyp
     raw = for_vault(oracle, vault)
     decryptor = oracle.decryptor(external={"hc_vault": [f"{vault}/v1/transit/keys/main"]})
     monkeypatch.setenv("VAULT_TOKEN", "revoked")
-    with pytest.raises(NoKey, match=r"keys/main \(sops could not unwrap it") as caught:
+    with pytest.raises(NoKey, match=r"keys/main \(sops could not decrypt it") as caught:
         password(decryptor, raw)
     assert "permission denied" not in str(caught.value) + "".join(capfd.readouterr())
     monkeypatch.setenv("VAULT_TOKEN", TOKEN)
@@ -142,7 +142,7 @@ def test_key_groups_mix_vault_with_the_configured_age_and_pgp_keys(oracle, vault
     allowed = {"hc_vault": [vault]}
     assert password(oracle.decryptor(external=allowed), raw) == CANARY
     monkeypatch.setenv("SOPS_AGE_KEY_FILE", str(oracle.age_file))
-    with pytest.raises(NoKey, match="needs 3 of its key groups, and 2 opened"):
+    with pytest.raises(NoKey, match="needs 3 of its key groups, and 2 could be decrypted"):
         password(oracle.decryptor(external=allowed, age_files=[]), raw)
 
 
@@ -165,13 +165,13 @@ def test_aws_kms_with_a_context_a_role_and_a_profile(oracle, kms):
     raw = oracle.encrypt(keys={"key_groups": [{"kms": [entry]}]})
     listed = [f"arn:aws:kms:*:{ACCOUNT}:key/*", ROLE]
     assert password(oracle.decryptor(external={"kms": listed}), raw) == CANARY
-    with pytest.raises(NoKey, match="sops could not unwrap it"):
+    with pytest.raises(NoKey, match="sops could not decrypt it"):
         password(oracle.decryptor(external={"kms": listed}), raw.replace(b"team: db", b"team: web"))
 
     # This profile does not exist, so sops fails exactly when it is told to use it.
     named = raw.replace(b'aws_profile: ""', b"aws_profile: admin")
     assert password(oracle.decryptor(external={"kms": listed}), named) == CANARY
-    with pytest.raises(NoKey, match="sops could not unwrap it"):
+    with pytest.raises(NoKey, match="sops could not decrypt it"):
         password(oracle.decryptor(external={"kms": [*listed, "profile:admin"]}), named)
 
 
@@ -190,7 +190,7 @@ def test_a_post_quantum_key_is_used_when_listed_and_only_from_the_configured_fil
     assert password(oracle.decryptor(external=allowed, age_files=None), raw) == CANARY
     monkeypatch.setenv("SOPS_AGE_KEY", usual.read_text())
     age_key(home / "other.key", "-pq")
-    with pytest.raises(NoKey, match="sops could not unwrap it"):
+    with pytest.raises(NoKey, match="sops could not decrypt it"):
         password(oracle.decryptor(external=allowed, age_files=[home / "other.key"]), raw)
 
 
@@ -273,5 +273,5 @@ def test_a_silent_service_is_waited_for_once_and_not_once_a_file(
     starts = stand_in("sleep 600")
     monkeypatch.setattr(process, "TIMEOUT_SECONDS", 1)
     results = oracle.decryptor(external={"hc_vault": ["http://127.0.0.1:1"]}).documents(files)
-    assert all("sops gave no answer in 1 s" in str(result) for result in results)
+    assert all("sops timed out after 1 s" in str(result) for result in results)
     assert starts.read_text().count("\n") <= datakeys.PARALLEL_PROGRAMS

@@ -174,5 +174,5 @@ def test_files_past_a_limit_are_refused(oracle):
         parse("db.yaml", raw + b"    pgp: [" + b"{enc: x}," * 1001 + b"]\n")
     with pytest.raises(Unreadable, match="more than 1,000,000 lines"):
         parse("a.env", b"sops_mac=x" + b"\n" * 1_000_001)
-    with pytest.raises(Unreadable, match="do not fit together"):
+    with pytest.raises(Unreadable, match="conflicting field names"):
         parse("a.env", b"sops_mac=x\nsops_a" + b"__map_a" * 5000 + b"=x")

@@ -22,7 +22,7 @@ def by_default():
     return Decryptor(KeySettings())
 
 
-def complaint(decryptor, raw):
+def error_of(decryptor, raw):
     with pytest.raises(NoKey) as caught:
         password(decryptor, raw)
     return str(caught.value)
@@ -62,7 +62,7 @@ def test_a_key_is_found_wherever_sops_finds_it(oracle, home, monkeypatch, place,
     assert password(by_default(), raw) == CANARY
     assert (file in by_default().watched_paths()) == (not place.endswith(("_KEY", "_CMD")))
     # Files that are named in the settings replace all of these places.
-    complaint(Decryptor(KeySettings(age_files=[oracle.age_file])), raw)
+    error_of(Decryptor(KeySettings(age_files=[oracle.age_file])), raw)
 
 
 @pytest.mark.parametrize("make", [age_key, ssh_key])
@@ -95,7 +95,7 @@ def test_no_key_names_the_recipients_and_each_place_with_its_fault(oracle, raw, 
         "absent": "missing",
     }
     files = [tmp_path / name for name in notes]
-    message = complaint(oracle.decryptor(age_files=files), raw)
+    message = error_of(oracle.decryptor(age_files=files), raw)
     for name, note in notes.items():
         assert f"{tmp_path / name} ({note}" in message
     assert oracle.key("age") in message
@@ -118,7 +118,7 @@ def test_what_a_failing_key_command_prints_stays_private(raw, script, monkeypatc
     monkeypatch.setenv(
         "SOPS_AGE_KEY_CMD", str(script("keys", f"echo {CANARY} | tee /dev/stderr; exit 3"))
     )
-    message = complaint(by_default(), raw)
+    message = error_of(by_default(), raw)
     assert "SOPS_AGE_KEY_CMD (unusable: it failed with exit code 3)" in message
     assert CANARY not in message + "".join(capfd.readouterr())
 
@@ -129,12 +129,12 @@ def test_a_failure_is_not_remembered_and_only_the_latest_keys_are(
     monkeypatch.setattr(datakeys, "CACHED_KEYS", 1)
     file, later = tmp_path / "key", oracle.encrypt()
     decryptor = oracle.decryptor(age_files=[file])
-    complaint(decryptor, raw)
+    error_of(decryptor, raw)
     shutil.copy(oracle.age_file, file)
     assert password(decryptor, raw) == password(decryptor, later) == CANARY
     file.unlink()
     assert password(decryptor, later) == CANARY
-    complaint(decryptor, raw)
+    error_of(decryptor, raw)
 
 
 def test_gpg_is_asked_once_for_a_file_by_any_number_of_threads(
@@ -158,17 +158,17 @@ def test_someone_elses_pgp_key_is_named_with_the_home_that_lacks_it(oracle, tmp_
     )
     oracle.key("pgp")
     assert oracle.decrypt(raw) is None
-    message = complaint(oracle.decryptor(), raw)
+    message = error_of(oracle.decryptor(), raw)
     assert f"pgp {oracle.key('pgp_stranger')} (gpg has no unlocked secret key" in message
     assert str(oracle.folder / "gnupg") in message
-    assert "is missing" in complaint(oracle.decryptor(gnupg_home=tmp_path / "absent"), raw)
+    assert "is missing" in error_of(oracle.decryptor(gnupg_home=tmp_path / "absent"), raw)
     assert not (tmp_path / "absent").exists()
 
 
 def test_a_missing_gpg_is_named(oracle, monkeypatch, tmp_path):
     raw = oracle.encrypt(keys={"pgp": "$pgp"})
     monkeypatch.setenv("PATH", str(tmp_path))
-    assert "install GnuPG" in complaint(oracle.decryptor(), raw)
+    assert "install GnuPG" in error_of(oracle.decryptor(), raw)
 
 
 @pytest.mark.parametrize(
@@ -178,5 +178,5 @@ def test_a_program_that_hangs_is_ended(oracle, script, monkeypatch, home, variab
     raw = oracle.encrypt(keys=keys)
     monkeypatch.setattr(process, "TIMEOUT_SECONDS", 1)
     monkeypatch.setenv(variable, str(script("hang", f"echo $$ > {home}/pid; exec sleep 600")))
-    assert "gave no answer in 1 s" in complaint(by_default(), raw)
+    assert "timed out after 1 s" in error_of(by_default(), raw)
     eventually(lambda: not psutil.pid_exists(int((home / "pid").read_text())))

@@ -50,7 +50,7 @@ def test_a_new_file_has_the_keys_that_its_rule_wants(oracle, repo, monkeypatch, 
     assert [file.name for file in repo.iterdir()] == [".sops.yaml"]
 
 
-def test_the_nearest_config_governs(oracle, repo):
+def test_the_nearest_config_applies(oracle, repo):
     (repo / "team").mkdir()
     (repo / "team/.sops.yaml").write_text(
         oracle.fill("creation_rules: [{path_regex: ^a, age: $age}]")
@@ -61,7 +61,7 @@ def test_the_nearest_config_governs(oracle, repo):
 
 def test_a_file_that_cannot_be_encrypted_says_why_and_shows_no_value(repo, tmp_path_factory, capfd):
     for path, reason in [
-        (tmp_path_factory.mktemp("bare") / "a.yaml", "no .sops.yaml governs it"),
+        (tmp_path_factory.mktemp("bare") / "a.yaml", "no .sops.yaml applies to it"),
         (repo / "a.json", "no creation rule"),
         (repo / "a.yaml", "sops failed with exit code"),
     ]:

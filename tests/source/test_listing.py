@@ -70,9 +70,9 @@ def test_links_that_lead_nowhere_are_faults(snapshot_of, tmp_path):
         "up": ("../outside", "leaves the repo"),
         "absolute": (str(tmp_path / "outside"), "leaves the repo"),
         "into-git": (".git/config", "not in the repo"),
-        "self": ("self", "circle"),
-        "d/parent": ("..", "circle"),
-        "d/here": (".", "circle"),
+        "self": ("self", "link loop"),
+        "d/parent": ("..", "link loop"),
+        "d/here": (".", "link loop"),
     }
     snapshot = snapshot_of({"d/file": "x"} | {name: Link(to) for name, (to, _) in links.items()})
     assert contents(snapshot) == {"d/file": "x"} | dict.fromkeys(links)

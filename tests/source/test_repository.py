@@ -199,7 +199,7 @@ def test_a_disk_that_a_failed_fetch_has_filled_is_freed(
     repo.commit({"a": "2"})
     assert contents(source.fetch()) == {"a": "2"}
     (caches / "filler").touch()
-    with pytest.raises(SourceError, match="has no room"):
+    with pytest.raises(SourceError, match="has no space"):
         source.fetch()
 
 

@@ -9,7 +9,7 @@ from reconciler.model.change import Action, Change
 from reconciler.model.identity import SecretId
 from reconciler.report.escape import printable
 from reconciler.report.page.query import Query, Window, window
-from reconciler.report.page.summary import RANK, Surveyed
+from reconciler.report.page.summary import RANK, ClusterSummary
 
 ROWS = 25
 COLUMNS = 20
@@ -28,10 +28,10 @@ class Row:
 class Grid:
     rows: list[Row]
     row_window: Window[SecretId]
-    columns: Window[Surveyed]
+    columns: Window[ClusterSummary]
 
 
-def build_grid(clusters: Sequence[Surveyed], query: Query) -> Grid:
+def build_grid(clusters: Sequence[ClusterSummary], query: Query) -> Grid:
     if query.cluster:
         clusters = [item for item in clusters if printable(item.report.name) == query.cluster]
     ids = _matching(clusters, query)
@@ -39,10 +39,10 @@ def build_grid(clusters: Sequence[Surveyed], query: Query) -> Grid:
     for cluster in clusters:
         for change in cluster.active:
             counts[change.id][change.action] += 1
-    pressing = sorted(
+    urgent = sorted(
         ids & counts.keys(), key=lambda name: (min(map(RANK.__getitem__, counts[name])), name)
     )
-    rows = window(pressing + sorted(ids - counts.keys()), query.rows, ROWS)
+    rows = window(urgent + sorted(ids - counts.keys()), query.rows, ROWS)
 
     shown = set(rows.items)
     columns = window(_ordered(clusters, shown, query.action), query.columns, COLUMNS)
@@ -64,7 +64,7 @@ def build_grid(clusters: Sequence[Surveyed], query: Query) -> Grid:
     )
 
 
-def _matching(clusters: Sequence[Surveyed], query: Query) -> set[SecretId]:
+def _matching(clusters: Sequence[ClusterSummary], query: Query) -> set[SecretId]:
     ids: set[SecretId] = set()
     for cluster in clusters:
         changes: Sequence[Change] = cluster.report.secrets
@@ -78,11 +78,11 @@ def _matching(clusters: Sequence[Surveyed], query: Query) -> set[SecretId]:
 
 
 def _ordered(
-    clusters: Sequence[Surveyed], shown: set[SecretId], wanted: Action | None
-) -> list[Surveyed]:
-    """First the clusters where something happens to these rows: no trouble is a page away."""
+    clusters: Sequence[ClusterSummary], shown: set[SecretId], wanted: Action | None
+) -> list[ClusterSummary]:
+    """Puts first the clusters where these rows change, so that no error is on a later page."""
 
-    def urgency(cluster: Surveyed) -> tuple[bool, int]:
+    def urgency(cluster: ClusterSummary) -> tuple[bool, int]:
         actions = {change.action for change in cluster.active if change.id in shown}
         return wanted not in actions, min(map(RANK.__getitem__, actions), default=len(RANK))
 

@@ -21,7 +21,7 @@ class Query:
     secret: str = ""  # The one whose details are open.
     rows: int = 0  # Page numbers, from zero.
     columns: int = 0
-    troubles: int = 0
+    troubles: int = 0  # Of the list under "Needs attention".
 
     @classmethod
     def parse(cls, query_string: str) -> Self:
@@ -62,7 +62,7 @@ class Window(Generic[T]):
 
 
 def window(items: Sequence[T], number: int, size: int) -> Window[T]:
-    """A list may have shrunk since its link was made: past its end is its last page."""
+    """Returns one page. A number past the end gives the last page: the list may have shrunk."""
     number = min(number, max(len(items) - 1, 0) // size)
     start = number * size
     return Window(items[start : start + size], number, start, len(items))

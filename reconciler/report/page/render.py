@@ -8,7 +8,7 @@ from functools import cache
 import jinja2
 from markupsafe import Markup
 
-from reconciler.model.change import TROUBLES, Change
+from reconciler.model.change import NEEDS_ATTENTION, Change
 from reconciler.model.identity import SecretId
 from reconciler.model.report import Report
 from reconciler.report import grouping, wording
@@ -16,9 +16,9 @@ from reconciler.report.escape import printable
 from reconciler.report.page.grid import build_grid
 from reconciler.report.page.query import Query, window
 from reconciler.report.page.state import FleetState
-from reconciler.report.page.summary import RANK, URGENCY, Surveyed, SyncStatus, survey
+from reconciler.report.page.summary import RANK, URGENCY, ClusterSummary, SyncStatus, summarise
 
-_TROUBLES_A_PAGE = 5
+_ATTENTION_PAGE_SIZE = 5
 _UNITS = (("d", 86_400), ("h", 3_600), ("min", 60))
 
 
@@ -26,9 +26,9 @@ def render_page(state: FleetState, query_string: str, now: datetime) -> str:
     """The whole page, for a request's raw query string. Its size does not grow with the Secrets."""
     report = state.report
     query = Query.parse(query_string)
-    clusters = survey(report)
-    standings = Counter(cluster.standing for cluster in clusters)
-    tone, headline = _verdict(report, standings)
+    clusters = summarise(report)
+    statuses = Counter(cluster.status for cluster in clusters)
+    tone, headline = _headline(report, statuses)
     template = _environment().get_template("page.html")
     return template.render(
         state=state,
@@ -37,40 +37,40 @@ def render_page(state: FleetState, query_string: str, now: datetime) -> str:
         now=now,
         tone=tone,
         headline=headline,
-        standings=standings,
+        statuses=statuses,
         clusters=clusters,
         notices=grouping.notices(report),
-        troubles=window(_troubles(clusters), query.troubles, _TROUBLES_A_PAGE),
+        attention=window(_needing_attention(clusters), query.troubles, _ATTENTION_PAGE_SIZE),
         grid=build_grid(clusters, query),
         opened=_opened(report, query.secret),
     )
 
 
-def _verdict(report: Report, standings: Counter[SyncStatus]) -> tuple[str, str]:
+def _headline(report: Report, statuses: Counter[SyncStatus]) -> tuple[str, str]:
     total = len(report.clusters)
 
     def share(number: int, singular: str, plural: str) -> str:
         verb = singular if number == 1 else plural
         return f"{number:,} of {wording.count(total, 'cluster')} {verb}"
 
-    if troubled := standings[SyncStatus.UNREACHABLE] + standings[SyncStatus.TROUBLED]:
-        return "bad", share(troubled, "needs attention", "need attention")
+    if unhealthy := statuses[SyncStatus.UNREACHABLE] + statuses[SyncStatus.DEGRADED]:
+        return "bad", share(unhealthy, "needs attention", "need attention")
     if report.problems:
         return "bad", f"{wording.count(len(report.problems), 'problem')} to look at"
     if not total:
         return "idle", "No clusters yet"
-    if differing := standings[SyncStatus.OUT_OF_SYNC]:
+    if differing := statuses[SyncStatus.OUT_OF_SYNC]:
         return "busy", share(differing, "is out of sync", "are out of sync")
-    if standings[SyncStatus.IN_SYNC] < total:
-        return "busy", share(standings[SyncStatus.IN_SYNC], "is in sync", "are in sync")
+    if statuses[SyncStatus.IN_SYNC] < total:
+        return "busy", share(statuses[SyncStatus.IN_SYNC], "is in sync", "are in sync")
     return "good", "The cluster is in sync" if total == 1 else f"All {total:,} clusters are in sync"
 
 
-def _troubles(clusters: Sequence[Surveyed]) -> list[tuple[str, list[Change]]]:
+def _needing_attention(clusters: Sequence[ClusterSummary]) -> list[tuple[str, list[Change]]]:
     found = [
         (cluster.report.name, group)
         for cluster in clusters
-        for group in grouping.by_cause([c for c in cluster.active if c.action in TROUBLES])
+        for group in grouping.by_cause([c for c in cluster.active if c.action in NEEDS_ATTENTION])
     ]
     return sorted(found, key=lambda item: RANK[item[1][0].action])
 

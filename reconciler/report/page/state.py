@@ -1,4 +1,4 @@
-"""What the daemon tells the page."""
+"""The daemon's state, as the page needs it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field

@@ -1,12 +1,12 @@
-"""One walk over each cluster's Secrets, and the standing that follows from it."""
+"""Summarises each cluster for the page: its sync status, and the Secrets that change."""
 
 from dataclasses import dataclass
 from enum import StrEnum
 
-from reconciler.model.change import TROUBLES, WRITES, Action, Change
+from reconciler.model.change import NEEDS_ATTENTION, WRITES, Action, Change
 from reconciler.model.report import ClusterReport, ClusterState, Report
 
-# Most pressing first.
+# Most urgent first.
 URGENCY = (
     Action.FAILED,
     Action.HELD,
@@ -22,10 +22,10 @@ RANK = {action: rank for rank, action in enumerate(URGENCY)}
 
 
 class SyncStatus(StrEnum):
-    """A cluster in a word, most pressing first."""
+    """A cluster's status on the page, most urgent first."""
 
     UNREACHABLE = "unreachable"
-    TROUBLED = "troubled"
+    DEGRADED = "degraded"
     OUT_OF_SYNC = "out of sync"
     BEHIND = "behind"
     PENDING = "pending"
@@ -34,29 +34,29 @@ class SyncStatus(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Surveyed:
+class ClusterSummary:
     report: ClusterReport
-    standing: SyncStatus
+    status: SyncStatus
     active: list[Change]  # All but the unchanged ones, which are nearly all.
 
 
-def survey(report: Report) -> list[Surveyed]:
-    """The clusters, most pressing first."""
-    surveyed = []
+def summarise(report: Report) -> list[ClusterSummary]:
+    """Returns a summary of each cluster, most urgent first."""
+    summaries = []
     unchanged = Action.UNCHANGED  # Looking it up would take most of the loop's time.
     for cluster in report.clusters:
         active = [change for change in cluster.secrets if change.action is not unchanged]
         actions = {change.action for change in active}
-        surveyed.append(Surveyed(cluster, _standing(cluster, actions, report), active))
+        summaries.append(ClusterSummary(cluster, _sync_status(cluster, actions, report), active))
     order = list(SyncStatus)
-    return sorted(surveyed, key=lambda item: (order.index(item.standing), item.report.name))
+    return sorted(summaries, key=lambda item: (order.index(item.status), item.report.name))
 
 
-def _standing(cluster: ClusterReport, actions: set[Action], report: Report) -> SyncStatus:
+def _sync_status(cluster: ClusterReport, actions: set[Action], report: Report) -> SyncStatus:
     if cluster.state is ClusterState.UNREACHABLE:
         return SyncStatus.UNREACHABLE
-    if cluster.problems or actions & TROUBLES:
-        return SyncStatus.TROUBLED
+    if cluster.problems or actions & NEEDS_ATTENTION:
+        return SyncStatus.DEGRADED
     if cluster.state is not ClusterState.OK:
         return SyncStatus(cluster.state.value)
     if not report.applied and actions & WRITES:

@@ -7,8 +7,8 @@ from reconciler.model.errors import Unreadable
 
 
 def encoding_of(raw: bytes) -> str:
-    # Only the BOM counts: given more, it would take a damaged file's NUL bytes for UTF-16.
-    return detect_encoding(raw[:3])
+    # Only a BOM counts: given 2 or 4 bytes, it would take a damaged file's NUL bytes for UTF-16.
+    return detect_encoding(raw[:3].ljust(3))
 
 
 def decode(raw: bytes) -> str:

@@ -28,7 +28,7 @@ PAIR = rf"^( +username: )({ENC})\n( +password: )({ENC})\n"
 MAC, ALTERED, IN_CLEAR = (
     "MAC mismatch",
     "cannot be decrypted: it was altered",
-    "password is in clear",
+    "password is not encrypted",
 )
 MAC_ONLY = {**K8S, "mac_only_encrypted": True}
 

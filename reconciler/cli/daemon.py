@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 from reconciler.cli import inputs
-from reconciler.cli.once import intent_of, one_pass
+from reconciler.cli.once import one_pass, reconcile_options
 from reconciler.cli.options import Options
 from reconciler.cli.output import show
 from reconciler.config.load import Config
@@ -45,7 +45,7 @@ def serve(options: Options) -> int:
     from reconciler.daemon.manager import Daemon
 
     process.start_collecting()
-    pass_options = intent_of(options, "--once")
+    pass_options = reconcile_options(options, "--once")
     daemon = Daemon(
         lambda: inputs.load(options), pass_options, options.cluster, inputs.selector_of(options)
     )

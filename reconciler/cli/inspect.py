@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import closing
 
 from reconciler.cli import inputs
-from reconciler.cli.once import intent_of
+from reconciler.cli.once import reconcile_options
 from reconciler.cli.options import Options
 from reconciler.cli.output import note_unread_edits, show_outline
 from reconciler.definitions.catalog import CatalogLoader
@@ -28,7 +28,7 @@ def run_explain(options: Options, name: str) -> int:
     with inputs.open_snapshot(config, options) as snapshot, closing(Pool()) as pool:
         catalog = CatalogLoader(config.settings).catalog(snapshot)
         found = explain(
-            ReconcileContext(catalog, fleet, intent_of(options, "--once"), pool),
+            ReconcileContext(catalog, fleet, reconcile_options(options, "--once"), pool),
             clusters,
             secret,
         )

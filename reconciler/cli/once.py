@@ -34,15 +34,15 @@ def run_once(options: Options) -> int:
     return code
 
 
-def one_pass(config: Config, options: Options, library: CatalogLoader) -> Report:
+def one_pass(config: Config, options: Options, loader: CatalogLoader) -> Report:
     selector = inputs.selector_of(options)
     fleet = find_fleet(config.settings)
-    members = fleet.choose(options.cluster, selector)
-    intent = intent_of(options, "--once")
+    clusters = fleet.choose(options.cluster, selector)
+    pass_options = reconcile_options(options, "--once")
     behind = _behind_upstream(config, options)
     if options.apply:
-        intent = replace(intent, stale_source=behind)
-    report = _pass(inputs.open_snapshot(config, options), library, fleet, members, intent)
+        pass_options = replace(pass_options, stale_source=behind)
+    report = _pass(inputs.open_snapshot(config, options), loader, fleet, clusters, pass_options)
     if behind and not options.apply:
         warning = Problem(None, f"--apply would be held as {Hold.STALE_SOURCE}: {behind}")
         return replace(report, warnings=(warning, *report.warnings))
@@ -58,12 +58,14 @@ def run_release(options: Options, *, delete: bool) -> int:
     fleet = find_fleet(config.settings)
     name = options.cluster[0]
     chosen = [fleet.clusters[name]] if name in fleet.clusters else fleet.choose([name], None)
-    members = [_for_release(member, config, delete=delete) for member in chosen]
-    intent = replace(intent_of(options, "release", *["--delete"] * delete), releasing=True)
+    clusters = [_for_release(cluster, config, delete=delete) for cluster in chosen]
+    pass_options = replace(
+        reconcile_options(options, "release", *["--delete"] * delete), releasing=True
+    )
     # Git matters only to a deletion, which it can show to be a move that has not arrived.
     source = inputs.open_snapshot(config, options) if delete else nullcontext(_NO_FILES)
-    report = _pass(source, CatalogLoader(config.settings), fleet, members, intent)
-    if any(member.is_target and member.state is ClusterState.OK for member in chosen):
+    report = _pass(source, CatalogLoader(config.settings), fleet, clusters, pass_options)
+    if any(cluster.is_target and cluster.state is ClusterState.OK for cluster in chosen):
         message = (
             f"{name} is still a target, and the next pass will manage it again; pause or remove it"
         )
@@ -71,7 +73,7 @@ def run_release(options: Options, *, delete: bool) -> int:
     return show(report, options)
 
 
-def intent_of(options: Options, *command: str) -> ReconcileOptions:
+def reconcile_options(options: Options, *command: str) -> ReconcileOptions:
     given = {"--config": options.config, "--worktree": options.worktree, "--ref": options.ref}
     flags = [word for flag, value in given.items() if value for word in (flag, str(value))]
     return ReconcileOptions(
@@ -81,33 +83,34 @@ def intent_of(options: Options, *command: str) -> ReconcileOptions:
     )
 
 
-def _for_release(member: Cluster, config: Config, *, delete: bool) -> Cluster:
-    """Pausing a cluster in the config is the first step of releasing it, so it stops nothing."""
-    paused = any(entry.name == member.name and entry.paused for entry in config.settings.clusters)
+def _for_release(cluster: Cluster, config: Config, *, delete: bool) -> Cluster:
+    """Prepares a cluster for `release`, which ignores `paused`: pausing is its first step."""
+    paused = any(entry.name == cluster.name and entry.paused for entry in config.settings.clusters)
     return replace(
-        member,
-        target=replace(member.target, delete_secrets=delete),
-        state=ClusterState.OK if paused and member.access else member.state,
+        cluster,
+        target=replace(cluster.target, delete_secrets=delete),
+        state=ClusterState.OK if paused and cluster.access else cluster.state,
     )
 
 
 def _pass(
     source: AbstractContextManager[Snapshot],
-    library: CatalogLoader,
+    loader: CatalogLoader,
     fleet: Fleet,
-    members: list[Cluster],
-    intent: ReconcileOptions,
+    clusters: list[Cluster],
+    pass_options: ReconcileOptions,
 ) -> Report:
     with ExitStack() as stack:
         try:
             snapshot = stack.enter_context(source)
         except SourceError as error:
-            return Report(None, intent.apply, problems=(Problem(None, str(error)),))
+            return Report(None, pass_options.apply, problems=(Problem(None, str(error)),))
         stack.enter_context(_termination_as_interrupt())
         pool = stack.enter_context(closing(Pool()))
         progress = stack.enter_context(Progress(sys.stderr))
         return reconcile_once(
-            ReconcileContext(library.catalog(snapshot), fleet, intent, pool, progress), members
+            ReconcileContext(loader.catalog(snapshot), fleet, pass_options, pool, progress),
+            clusters,
         )
 
 
@@ -122,7 +125,7 @@ def _behind_upstream(config: Config, options: Options) -> str | None:
 
 @contextmanager
 def _termination_as_interrupt() -> Iterator[None]:
-    """So that SIGTERM, like Ctrl-C, does not strike between the halves of a recreate."""
+    """Treats SIGTERM like Ctrl-C, so that it cannot stop a recreate after the delete."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return

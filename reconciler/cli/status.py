@@ -40,7 +40,7 @@ def run_status(
         try:
             report, revisions = _fetch_status(url, headers, options)
         except HttpFailure as error:
-            if not error.may_pass or began >= deadline:
+            if not error.is_transient or began >= deadline:
                 remedy = "check --url, and that it is running"
                 if error.code == 401:
                     remedy = "pass --token-file with the token of its server.token_file"

@@ -1,4 +1,4 @@
-"""The shape of the daemon's threads: sleep until woken or due, then look at the state anew."""
+"""The loop that each daemon thread runs: wait until woken or due, then run one step."""
 
 import logging
 import threading

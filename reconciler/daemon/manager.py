@@ -1,4 +1,4 @@
-"""The daemon: keeps its threads equal to the config, and hands each new commit to the workers.
+"""Starts and stops the daemon's threads to match the config, and gives the workers each commit.
 
 It is level-triggered. A push, a poll, a watch event or a timer only wakes a loop, which then works
 from the newest state.
@@ -52,7 +52,7 @@ class Daemon:
         self._reloader = Reloader(load, self._loop.wake)
         loaded = self._reloader.loaded
         self._state = DaemonState(loaded.settings, Fleet({}))
-        self._loader, self._attempts = loaded.loader, 0  # What the catalog was last made after.
+        self._loader, self._attempts = loaded.loader, 0  # As of the last step.
         self._reporting = reporting = Reporting(self.state, self._is_leader, applying=options.apply)
         self._store, self._metrics = reporting.store, reporting.metrics
         self._workers = WorkerSet()

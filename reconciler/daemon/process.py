@@ -1,6 +1,6 @@
-"""Frees reference cycles by the clock.
+"""Runs the garbage collector on a timer.
 
-The process collects rarely, which suits a single pass. A daemon would keep the cycles of each
+Automatic collection is rare, which suits a single pass. A daemon would keep the cycles of each
 probe and failed request for days, and with them old commits and their decrypted values.
 """
 
@@ -26,4 +26,4 @@ def start_collecting() -> None:
             full_at = time.monotonic() + (time.thread_time() - began) / _SHARE_OF_A_CORE
         return _PAUSE_SECONDS
 
-    Loop("garbage", collect).start()
+    Loop("garbage collection", collect).start()

@@ -1,4 +1,4 @@
-"""What the daemon's workers read: the present state of config, git and fleet, as one value."""
+"""The current config, commit and fleet, as one immutable value that the workers read."""
 
 from dataclasses import dataclass
 

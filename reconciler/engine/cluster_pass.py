@@ -28,7 +28,7 @@ from reconciler.plan.step import Step
 def reconcile_cluster(
     cache: ClusterCache, context: ReconcileContext, fleet_state: FleetStateReader
 ) -> ClusterReport:
-    """The session's inventory must be listed. Whatever goes wrong ends up in the report."""
+    """Runs one pass. Call `cache.inventory.relist()` first. Errors are reported, not raised."""
     cluster = cache.cluster
     try:
         planner = observe(
@@ -37,8 +37,8 @@ def reconcile_cluster(
         timeout = context.catalog.settings.request_timeout
         if duplicate := fleet_state.duplicates.duplicate_of(cluster, context.fleet, timeout):
             return _duplicate_report(cluster, duplicate)
-        return _Pass(cache, context, fleet_state, planner).carry_out()
-    except Exception as error:  # One cluster's failure is no other's.
+        return _Pass(cache, context, fleet_state, planner).run()
+    except Exception as error:  # One cluster's failure must not stop the others.
         return unreachable_report(cluster, error, cache)
 
 
@@ -88,14 +88,14 @@ class _Pass:
         self.steps = dict(self.plan.steps)
         self.desired, self.policy = planner.desired, planner.policy
         self.executor = Executor(cache, context, planner)
-        # Most Secrets need nothing, and from here on cost nothing.
+        # Most Secrets are unchanged, and the rest of the pass skips them.
         self.busy = [
             key
             for key in self.plan.unsettled
             if (step := self.steps.get(key)) and step.action is not Action.UNCHANGED
         ]
 
-    def carry_out(self) -> ClusterReport:
+    def run(self) -> ClusterReport:
         applying = self.context.options.apply
         self._each(
             self.executor.write, self._having(UPSERTS), "Writing" if applying else "Checking"
@@ -208,12 +208,12 @@ class _Pass:
     def _expiry_warnings(self, changes: Iterable[Change]) -> Iterator[Problem]:
         now = time.time()
         soon = now + self.context.catalog.settings.expiry_warning
-        ending = {
+        expiring = {
             (it.id.name, it.expires)
             for it in changes
             if it.expires is not None and it.expires < soon
         }
-        for name, expires in sorted(ending):
+        for name, expires in sorted(expiring):
             day = f"{datetime.fromtimestamp(expires, UTC):%Y-%m-%d}"
             verb = "expired" if expires < now else "expires"
             yield Problem(None, f"the certificate in the Secret {name} {verb} on {day}; renew it")

@@ -1,4 +1,4 @@
-"""What is kept of one cluster from pass to pass. All of it can be rebuilt from the cluster."""
+"""The state of one cluster that is kept between passes. It can all be rebuilt from the cluster."""
 
 from collections.abc import Callable
 from datetime import datetime
@@ -27,7 +27,7 @@ class ClusterCache:
     def __init__(
         self, cluster: Cluster, settings: Settings, may_write: Callable[[], bool], agent: str = ""
     ) -> None:
-        """Raises `Unreachable` for a member without credentials."""
+        """Raises `Unreachable` for a cluster without credentials."""
         self.cluster = cluster
         self.api = cluster.connect(settings.request_timeout, may_write, agent)
         self.inventory = Inventory(self.api, settings.name, cluster.target.namespaces)
@@ -37,7 +37,7 @@ class ClusterCache:
         self.before_deletion: Callable[[], None] = lambda: None
         self.uid = ""  # Of kube-system; empty if we may not read it.
         self.plan = Plan()
-        self.steps: dict[SecretId, Step] = {}  # As they turned out.
+        self.steps: dict[SecretId, Step] = {}  # The last pass's, with their outcomes.
         self.watch_targets: set[WatchTarget] = set()
         self.revision: str | None = None
         self.last_success: datetime | None = None

@@ -1,4 +1,4 @@
-"""Ends fights with other writers, by backing off from a Secret whose repair keeps being undone."""
+"""Backs off from a Secret when another writer keeps undoing our changes to it."""
 
 import time
 from collections.abc import Mapping
@@ -44,7 +44,7 @@ class ContentionTracker:
             )
 
     def contested(self, steps: Mapping[SecretId, Step]) -> dict[SecretId, str]:
-        """Of the Secrets that these steps would write, those to leave alone, with the writer."""
+        """Returns the Secrets that must not be written for now, each with the other writer."""
         now, found = time.monotonic(), {}
         for secret, conflict in list(self._conflicts.items()):
             step = steps.get(secret)
@@ -71,5 +71,5 @@ def _writer(step: Step) -> str:
         Part(section, name) for section, it in sections.items() for name in it.changed + it.removed
     ]
     writer = next(filter(None, map(step.live.writer_of, parts)), None)
-    # The server keeps no trace of who removed a field.
+    # The server does not record who removed a field.
     return f"the writer {writer}" if writer else "another writer"

@@ -1,4 +1,4 @@
-"""What all clusters of one pass have in common."""
+"""The inputs that the passes over all clusters share."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -18,13 +18,13 @@ class Meter(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class ReconcileOptions:
-    """What was asked for on the command line."""
+    """The command-line options that affect a pass."""
 
     apply: bool = False
     allowed: frozenset[Hold] = frozenset()
     stale_source: str | None = None
     releasing: bool = False
-    rerun: tuple[str, ...] = ("reconcile", "--once", "--apply")  # To build releasing commands on.
+    rerun: tuple[str, ...] = ("reconcile", "--once", "--apply")  # Starts suggested commands.
 
 
 @dataclass(frozen=True, slots=True)

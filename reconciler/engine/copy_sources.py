@@ -16,7 +16,7 @@ from reconciler.model.wanted import Blocked, CopySource
 
 @dataclass(frozen=True, slots=True)
 class LiveSource(CopySource):
-    """A source with its identity, which shows when two cluster names lead to the one Secret."""
+    """A source with its UID, which shows when two cluster names lead to the same Secret."""
 
     uid: str
 
@@ -30,10 +30,10 @@ def source_cluster(address: SecretAddress, fleet: Fleet) -> Cluster | Blocked:
     cluster = fleet.clusters.get(address.cluster)
     if cluster is None:
         reason = f"its source {address} is in a cluster that is neither listed nor discovered"
-        return Blocked(reason, "Add that cluster to the config; `target: false` will do.")
+        return Blocked(reason, "Add that cluster to the config; it may have `target: false`.")
     if not cluster.target.covers(address.namespace):
         reason = f"its source {address} is outside that cluster's `namespaces`"
-        return Blocked(reason, "Add the namespace there.")
+        return Blocked(reason, "Add the namespace to that list.")
     return cluster
 
 

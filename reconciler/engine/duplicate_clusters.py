@@ -1,4 +1,4 @@
-"""Tells when two targets are one cluster, which would make them undo each other's work."""
+"""Detects two targets that are the same cluster. They would undo each other's writes."""
 
 import threading
 import time
@@ -15,7 +15,7 @@ _IDENTIFY_SECONDS = 3.0
 
 
 class _Index(NamedTuple):
-    """The targets that are up, by what may show two of them to be one."""
+    """The active targets, by server address and by UID."""
 
     fleet: Fleet
     by_server: dict[str, list[Cluster]]
@@ -37,7 +37,7 @@ class DuplicateDetector:
             self._index = None
 
     def answer(self, cluster: Cluster, uid: str | None) -> None:
-        """None: it cannot be reached. Empty: its UID may not be read."""
+        """Records a cluster's UID: None if it is unreachable, empty if we may not read the UID."""
         with self._changed:
             self._awaited.pop(cluster.name, None)
             if uid is not None and cluster.access:
@@ -68,7 +68,7 @@ class DuplicateDetector:
         return None
 
     def _index_of(self, fleet: Fleet) -> _Index:
-        """Kept, or each pass on each cluster would go through all the others."""
+        """The index is cached, or every pass would loop over all clusters."""
         with self._changed:
             if self._index is None or self._index.fleet is not fleet:
                 self._index = index = _Index(fleet, {}, {}, [])

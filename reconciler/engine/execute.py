@@ -25,12 +25,16 @@ from reconciler.plan.step import Step
 UPSERTS = frozenset({Action.CREATE, Action.UPDATE})
 
 _PLANS = 4  # For one Secret in one pass.
-_SILENCES = 3  # Unanswered requests in a row, after which the rest are not tried.
+_MOST_UNANSWERED = 3  # Unanswered requests in a row, after which the rest are not tried.
 _READ_ONLY = "these credentials may not write here"
 
 
 class Executor:
-    """A step that comes back as None is no longer any concern of ours."""
+    """Applies or dry-runs planned steps.
+
+    Methods return None if, after replanning, the Secret is neither defined in git nor managed
+    by us.
+    """
 
     def __init__(self, cache: ClusterCache, context: ReconcileContext, planner: Planner) -> None:
         self.new_namespaces: set[str] = set()
@@ -38,7 +42,7 @@ class Executor:
         self._cache, self._context, self._planner = cache, context, planner
         self._api = cache.api
         self._dry_run = not context.options.apply
-        self._silences = 0
+        self._unanswered = 0
         self._namespace_lock = threading.Lock()
         self._namespace_errors: dict[str, ClusterError | None] = {}
         self._may_patch = functools.cache(lambda namespace: secrets.may_patch(self._api, namespace))
@@ -47,11 +51,11 @@ class Executor:
         return self._persist(step, self._write, UPSERTS, lambda fresh: fresh)
 
     def prove(self, step: Step, gate: Callable[[Step], Step]) -> Step | None:
-        """Dry-run a deletion. `gate` puts the cluster's holds on a step that was planned again."""
+        """Dry-runs a deletion. A step that has to be replanned goes through `gate` again."""
         return self._persist(step, self._prove, DELETIONS, gate)
 
     def destroy(self, step: Step, gate: Callable[[Step], Step]) -> Step | None:
-        """Carry out a deletion that has been proved."""
+        """Deletes or recreates a Secret, after `prove` has succeeded for it."""
 
         def act(current: Step) -> Step:
             return self._destroy(current if current is step else self._prove(current))
@@ -81,11 +85,11 @@ class Executor:
         return step.ending(Action.FAILED, "it kept changing while we wrote it", remedy)
 
     def _attempt(self, step: Step, act: Callable[[Step], Step]) -> tuple[bool, Step | None]:
-        """Whether the matter is settled; with the outcome, or else with a new plan."""
+        """Returns True and the outcome, or False and a new plan if the Secret has changed."""
         refusal = None
         try:
             outcome = act(step)
-            self._silences = 0
+            self._unanswered = 0
             return True, outcome
         except secrets.Outdated:
             pass
@@ -93,12 +97,12 @@ class Executor:
             if settled := self._plain_refusal(step, error):
                 return True, settled
             refusal = error
-        # The Secret as it is now tells a race from a denial, and what a message must not repeat.
+        # Fetch the Secret to distinguish a race from a denial, and to scrub its values from errors.
         current = secrets.fetch(self._api, step.change.id)
         live = parse_live(current) if current else None
         if refusal and not refusal.is_conflict and _is_as_planned(live, step.live, refusal):
             if refusal.is_transient or refusal.code == 401:
-                self._count_silence(
+                self._count_unanswered(
                     Unreachable(f"{self._api.server} keeps answering {refusal.code}")
                 )
             return True, self._denied(step, refusal, current)
@@ -133,7 +137,7 @@ class Executor:
                     raise
         self._create_namespace(secret.namespace)
         if self._dry_run:
-            return _unchecked(step, "its namespace is yet to be created")
+            return _unchecked(step, "its namespace does not exist yet")
         return self._written(step, secrets.create(self._api, secret, write, dry_run=False))
 
     def _prove(self, step: Step) -> Step:
@@ -155,10 +159,10 @@ class Executor:
             return self._written(step, recreate(self._api, step.live, self._final(step)))
         except RecreateFailed as failure:
             self._cache.inventory.note(step.live, failure.live)
-            return step.ending(Action.FAILED, str(failure), "Mend the cause and run again.")
+            return step.ending(Action.FAILED, str(failure), "Fix the cause and run again.")
 
     def _final(self, step: Step) -> Write:
-        """The token goes in with the data, so that a crash cannot lose the restart."""
+        """Adds the restart token to the write of the data, so a crash cannot lose the restart."""
         assert step.write
         if not step.starts_restart:
             return step.write
@@ -195,12 +199,12 @@ class Executor:
             self.new_namespaces.add(name)
 
     def _plain_refusal(self, step: Step, error: Refused) -> Step | None:
-        """The outcome of a refusal that is about something other than the Secret's content."""
+        """Returns the outcome of a refusal that is not about the Secret's content, or else None."""
         namespace = step.change.id.namespace
         if self._is_read_only(error, namespace):
             return _unchecked(step, _READ_ONLY)
         if error.by_rbac:
-            remedy = "Grant that to our credentials; the manifests in config/ show the roles."
+            remedy = "Grant that to the reconciler; the manifests in config/ show the roles."
             return step.ending(Action.FAILED, error.explain(), remedy)
         if error.is_missing and error.mentions(f'namespaces "{namespace}"'):
             self._cache.watch_targets.add(WatchTarget(namespaces.PATH, namespace))
@@ -210,7 +214,7 @@ class Executor:
         return None
 
     def _is_read_only(self, error: ClusterError, namespace: str) -> bool:
-        """Credentials that can write but lack one verb would fail an apply, and so fail here."""
+        """Whether a preview has read-only credentials. Ones that lack a single verb must fail."""
         if self._dry_run and isinstance(error, Refused) and error.by_rbac:
             with suppress(ClusterError):
                 return not self._may_patch(namespace)
@@ -220,7 +224,7 @@ class Executor:
     def _denied(self, step: Step, error: Refused, current: Object | None) -> Step:
         values = secrets.values_in(current) if current else []
         values += (value.reveal() for value in (step.write.data.values() if step.write else ()))
-        remedy = "Run again, and check the API server if it lasts."
+        remedy = "Run again, and check the API server if the error persists."
         if not error.is_transient:
             remedy = "Change the definition, or the policy or webhook that refuses it."
         return step.ending(
@@ -229,14 +233,14 @@ class Executor:
 
     def _failed(self, step: Step, error: ClusterError) -> Step:
         if isinstance(error, Unreachable):
-            self._count_silence(error)
+            self._count_unanswered(error)
         return step.ending(
-            Action.FAILED, str(error), "Run again: a pass takes up where it stopped."
+            Action.FAILED, str(error), "Run again; the next pass makes the remaining changes."
         )
 
-    def _count_silence(self, error: ClusterError) -> None:
-        self._silences += 1
-        if self._silences >= _SILENCES:
+    def _count_unanswered(self, error: ClusterError) -> None:
+        self._unanswered += 1
+        if self._unanswered >= _MOST_UNANSWERED:
             self.outage = self.outage or error
 
 

@@ -24,8 +24,8 @@ from reconciler.model.target import Target
 
 ReadKubeconfig = Callable[[tuple[Path, ...]], Kubeconfig]
 
-# Argo CD reads only its own namespace. Elsewhere, anyone who may create a Secret could pass off
-# a server of theirs as a cluster, and be sent the fleet's Secrets.
+# Argo CD reads only its own namespace. If we read others, anyone who may create a Secret could
+# register their own server as a cluster, and receive the fleet's Secrets.
 _ARGO_NAMESPACE = "argocd"
 
 
@@ -34,7 +34,7 @@ class Cluster:
     target: Target
     access: Access | None
     is_target: bool = True
-    state: ClusterState = ClusterState.OK  # Any other: it is left alone, for `reason`.
+    state: ClusterState = ClusterState.OK  # In any other state it is skipped, for `reason`.
     reason: str | None = None
     incarnation: str = ""  # Differs when a cluster is deleted and one of its name is made.
     credentials: SecretAddress | None = None  # The Secret that a discovered access came from.
@@ -47,7 +47,7 @@ class Cluster:
 
     @property
     def place(self) -> tuple[object, ...]:
-        """While this stays the same, so do the objects that we see through the member."""
+        """Identifies the objects that we see: the server, its incarnation and our namespaces."""
         return self.access and self.access.server, self.incarnation, self.target.namespaces
 
     def connect(self, timeout: float, may_write: Callable[[], bool], agent: str = "") -> Api:
@@ -77,7 +77,7 @@ class Fleet:
         ]
 
     def choose(self, names: Sequence[str], selector: Selector | None) -> list[Cluster]:
-        """As `matching`, but a name or selector that finds nothing is an error."""
+        """Like `matching`, but a name or selector that finds nothing is an error."""
         for name in names:
             if name in self.clusters and name not in self.targets:
                 raise ConfigError(f"--cluster: {name} has `target: false`, so it gets no Secrets")
@@ -152,7 +152,7 @@ def assemble(
             )
             problems.append(Problem(None, reason))
             first = next(cluster for cluster in clusters if cluster.name == name)
-            if first.credentials:  # Nor is it known which of them a copy-from means.
+            if first.credentials:  # A copy-from could mean any of them, so it must read none.
                 first = replace(first, access=None)
             by_name[name] = replace(first, is_target=True, state=ClusterState.PAUSED, reason=reason)
     is_whole = not failures and None not in found
@@ -235,7 +235,7 @@ def _discovered(settings: Settings, entry: DiscoverySettings, found: Found) -> C
     target = target_of(settings, entry, name)
     namespaces = [it for it in found.namespaces if target.covers(it) and is_namespace_name(it)]
     if found.is_host:
-        cause = f"it stands for {entry.from_} itself, which only `clusters` can make a target"
+        cause = f"it refers to {entry.from_} itself, which only `clusters` can make a target"
     elif not is_cluster_name(name):
         cause = "its name may have only letters, digits, '-', '_', '.', '@' and ':'; rename it"
     elif found.namespaces and not namespaces:

@@ -1,4 +1,4 @@
-"""What a pass over one cluster needs to know of the others."""
+"""What a pass over one cluster needs to know about the other clusters."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
@@ -25,7 +25,7 @@ from reconciler.plan.step import Step
 
 
 class ClusterProgress(NamedTuple):
-    """How far one cluster has got with one catalog."""
+    """One cluster's desired state under one catalog, and the outcomes of its writes."""
 
     catalog: Catalog
     desired: Desired
@@ -40,7 +40,7 @@ class FleetStateReader(ABC):
     def copy_sources(
         self, cluster: str, addresses: Collection[SecretAddress], context: ReconcileContext
     ) -> Mapping[SecretAddress, CopySource | Blocked]:
-        """The live Secrets that `cluster` copies."""
+        """Returns the live Secrets that `cluster` copies."""
 
     @abstractmethod
     def publish(self, cluster: str, progress: ClusterProgress) -> None:
@@ -50,12 +50,12 @@ class FleetStateReader(ABC):
     def progress_of(
         self, cluster: Cluster, asker: str, context: ReconcileContext
     ) -> ClusterProgress | None:
-        """None if it is not known."""
+        """Returns the progress of `cluster` for a deletion on `asker`, or None if unknown."""
 
     def view(
         self, cluster: str, own: ClusterProgress, names: Collection[str], context: ReconcileContext
     ) -> FleetView:
-        """For the deletion of Secrets with these names."""
+        """Returns what the deletion gate needs in order to delete Secrets with these names."""
         found: dict[str, list[Presence]] = {name: [] for name in names}
         for name, presence in presences(cluster, own.desired, own.steps, names):
             found[name].append(presence)
@@ -79,13 +79,13 @@ class FleetStateReader(ABC):
         )
 
     def read_progress(self, cluster: Cluster, context: ReconcileContext) -> ClusterProgress | None:
-        """Look at a cluster that this process does not write. Only what is there counts."""
+        """Reads a cluster that this process does not write. Only up-to-date Secrets count."""
         with suppress(ClusterError):
             cache = ClusterCache(cluster, context.catalog.settings, may_write=lambda: False)
             with closing(cache.api), closing(SourceReader()) as sources:
                 cache.inventory.relist()
-                looking = replace(context, options=ReconcileOptions())
-                planner = observe(cache, looking, lambda it: sources.read(it, looking))
+                read_only = replace(context, options=ReconcileOptions())
+                planner = observe(cache, read_only, lambda it: sources.read(it, read_only))
             steps = {
                 key: it
                 for key, it in planner.plan_all(Plan()).steps.items()

@@ -1,4 +1,4 @@
-"""Gathers what the planner needs for one cluster: what git wants, and what the cluster holds."""
+"""Gathers the planner's inputs for one cluster: desired state, observed state and policy."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -62,12 +62,12 @@ def look_up_owners(
 def _reporting_denied(
     denied: Mapping[str, Blocked], desired: Desired, cluster: str, *, releasing: bool
 ) -> Desired:
-    """Names the namespaces that cannot be listed, where no held Secret does."""
+    """Reports each namespace that cannot be listed, unless a held Secret already names it."""
     unreported = sorted(denied.keys() - {secret.namespace for secret in desired.secrets})
     notes = [
         Problem(None, f"{cluster}: {denied[it].reason}. {denied[it].remedy}") for it in unreported
     ]
-    if releasing:  # It would pass for complete, with our Secrets still there.
+    if releasing:  # An error, or the release would look complete with our Secrets still there.
         return replace(desired, problems=(*desired.problems, *notes))
     return replace(desired, warnings=(*desired.warnings, *notes))
 
@@ -120,7 +120,7 @@ def _with_unlabelled(
             if live := secrets.look_up(cache.api, secret):
                 found[secret] = live
         except Refused as error:
-            remedy = "Let our credentials get Secrets there."
+            remedy = "Grant the reconciler `get` on Secrets in that namespace."
             unreadable[secret] = Blocked(f"it cannot be read: {error.explain()}", remedy)
 
     context.pool.map(look_up, cache.inventory.maybe_existing(missing))

@@ -1,4 +1,4 @@
-"""One pass over a fleet, with its clusters side by side."""
+"""One pass over a fleet, with one thread for each cluster."""
 
 import threading
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -35,7 +35,7 @@ def reconcile_once(context: ReconcileContext, clusters: Sequence[Cluster]) -> Re
         try:
             for cluster in clusters:  # Decrypt while the workers wait for their lists.
                 if cluster.state is ClusterState.OK and not context.options.releasing:
-                    # Its worker reports that. Leaving here could cut another's recreate in two.
+                    # The worker reports the error. Raising here could interrupt a recreate.
                     with suppress(Exception):
                         context.catalog_for(cluster.name).layers_for(cluster.target)
             for worker in workers:
@@ -89,14 +89,14 @@ def _reconcile_one(
             if cache.uid:
                 _ask_recorded_targets(cache, context, fleet_state.duplicates)
             return reconcile_cluster(cache, context, fleet_state)
-    except Exception as error:  # One cluster's failure is no other's.
+    except Exception as error:  # One cluster's failure must not stop the others.
         return unreachable_report(cluster, error, None)
 
 
 def _ask_recorded_targets(
     cache: ClusterCache, context: ReconcileContext, duplicates: DuplicateDetector
 ) -> None:
-    """A target that records here name may be this cluster, though it is slow or not in the run."""
+    """Gets the UID of each other target that records here name, as it may be this cluster."""
     secrets, _ = cache.inventory.secrets()
     named = {live.record.cluster for live in secrets.values() if live.record}
     for name in (named & context.fleet.targets.keys()) - {cache.cluster.name}:
@@ -126,7 +126,7 @@ class _OnceFleetState(FleetStateReader):
         self._left[cluster.name].set()
 
     def await_all(self) -> None:
-        # A join that an interrupt has broken can return while its thread still runs.
+        # After an interrupt, `Thread.join` can return while its thread still runs.
         for left in self._left.values():
             left.wait()
 

@@ -20,9 +20,9 @@ class Pool:
         self._threads.shutdown(wait=False, cancel_futures=True)
 
     def map(self, work: Callable[[T], R], items: Sequence[T]) -> list[R]:
-        """The caller works too, so silent clusters that fill the pool stop no other.
+        """Maps in parallel. The calling thread works too, so a full pool never blocks a cluster.
 
-        After an exception no further item is begun.
+        After an exception no further item is started.
         """
         if len(items) <= 1:
             return [work(item) for item in items]

@@ -1,4 +1,4 @@
-"""Delete and create: the one moment at which a wanted Secret is absent."""
+"""Deletes a Secret and creates its replacement. If the create fails, it restores the old one."""
 
 from contextlib import suppress
 
@@ -37,7 +37,7 @@ def recreate(api: Api, live: Live, write: Write) -> Live | None:
             and _has_data(current, write)
         ):
             return current  # The create did go through, and only its reply was lost.
-        state = "one of its name is there" if current else "the old one could not be put back"
+        state = "a Secret of that name exists" if current else "the old one could not be put back"
         raise RecreateFailed(
             f"its replacement was not created ({cause}), and {state}", current
         ) from None
@@ -54,10 +54,10 @@ def _delete(api: Api, live: Live) -> None:
             refused = isinstance(error, Refused) and not (error.is_transient or error.resent)
             if refused and is_first:
                 raise
-            # Without a clear answer the old one may be gone, and must not be left so.
+            # Without a clear answer the old one may be gone, so go on to create the new one.
             if not _is_still_there(api, live):
                 break
-            # An unanswered delete may yet land, with nobody left to create. Overtake it.
+            # An unanswered delete could take effect after we give up, so send it again now.
             if not (is_first and isinstance(error, Unreachable)):
                 raise
     return None

@@ -1,7 +1,7 @@
-"""Rolls the workloads of Secrets whose data has changed.
+"""Restarts the workloads that use a Secret whose data has changed.
 
 The write that changes the data leaves a random token on the Secret. Each workload gets that
-token, and then it is taken off the Secret. So a crash at any point rolls each exactly once.
+token, and then it is removed from the Secret. So each restarts exactly once, even after a crash.
 """
 
 from collections.abc import Iterator, Sequence
@@ -84,9 +84,11 @@ def _concluded(cache: ClusterCache, step: Step, error: ClusterError | None, dry_
     if error:
         written = "it can be written" if dry_run else "it is written"
         reason = f"{written}, but not all its workloads can be restarted: {explain(error)}"
-        return step.ending(Action.FAILED, reason, "Mend that; the next pass restarts the rest.")
+        return step.ending(
+            Action.FAILED, reason, "Fix that error; the next pass restarts the rest."
+        )
     if step.live and not dry_run:
-        with suppress(ClusterError):  # A token that stays is taken off next time, with no roll.
+        with suppress(ClusterError):  # The next pass removes a leftover token, without a restart.
             cleared = secrets.remove_annotation(cache.api, step.live, RESTART_TOKEN)
             cache.inventory.note(step.live, cleared)
     return step

@@ -1,4 +1,4 @@
-"""The holds on a cluster's deletions that depend on its other Secrets, or on other clusters."""
+"""The deletion gate: the holds that depend on a cluster's other Secrets, or on other clusters."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -13,11 +13,11 @@ from reconciler.plan.ownership import is_set, protections
 from reconciler.plan.policy import Objection, Policy
 from reconciler.plan.step import Step
 
-_ARRIVED = (Action.UNCHANGED, Action.CREATE, Action.UPDATE)
+_APPLIED = (Action.UNCHANGED, Action.CREATE, Action.UPDATE)
 
 
 class Presence(NamedTuple):
-    """A place where git wants, or may want, a Secret of some name."""
+    """A place where git may define a Secret of some name. `confirmed`: it is applied there."""
 
     place: str
     confirmed: bool
@@ -25,10 +25,10 @@ class Presence(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class FleetView:
-    """All that the planner knows of other clusters, and of what owns what in this one."""
+    """What the deletion gate knows about other clusters, and about owners in this one."""
 
     presences: Mapping[str, Collection[Presence]] = field(default_factory=dict)  # By Secret name.
-    # Each with the name of the target that it leads to.
+    # These two map a kubeconfig Secret, or a server's URL, to the name of its target cluster.
     kubeconfigs: Mapping[SecretAddress, str] = field(default_factory=dict)
     servers: Mapping[str, str] = field(default_factory=dict)
     targets: Collection[str] = ()
@@ -46,14 +46,14 @@ class FleetView:
 def presences(
     cluster: str, desired: Desired, steps: Mapping[SecretId, Step], names: Collection[str]
 ) -> Iterator[tuple[str, Presence]]:
-    """Where this cluster wants any of the names, and whether they have arrived there."""
+    """Yields each place where git defines one of `names` for this cluster."""
     for secret in desired.secrets:
         if secret.name in names:
             step = steps.get(secret)
             holds_data = bool(step and step.wanted and not step.wanted.steering.metadata_only)
-            arrived = bool(step and holds_data and step.action in _ARRIVED)
+            applied = bool(step and holds_data and step.action in _APPLIED)
             if holds_data or not (step and step.wanted):
-                yield secret.name, Presence(f"{cluster}/{secret.namespace}", arrived)
+                yield secret.name, Presence(f"{cluster}/{secret.namespace}", applied)
     for name in desired.unknown_names.keys() & set(names):
         yield name, Presence(cluster, confirmed=False)
     for name in desired.out_of_reach.intersection(names):
@@ -61,11 +61,11 @@ def presences(
 
 
 def dependents(steps: Iterable[Step]) -> dict[str, list[Step]]:
-    """The steps whose Secrets have each owner once the cluster's writes are done."""
+    """Returns, by owner UID, the steps whose Secrets have that owner after the writes."""
     found: dict[str, list[Step]] = {}
     for step in steps:
         owners = step.live.owners if step.live and not step.live.terminating else ()
-        if step.write and step.action in _ARRIVED:  # In a preview, `live` is as it was before.
+        if step.write and step.action in _APPLIED:  # In a preview, `live` is as it was before.
             doomed = step.write.doomed
             kept = (it for it in owners if Part("ownerReferences", it.uid) not in doomed)
             owners = (*kept, *step.write.owners)
@@ -99,7 +99,7 @@ class DeletionGate:
 
 
 def to_all_deletions(steps: Iterable[Step], desired: Desired, policy: Policy) -> list[Objection]:
-    """`steps` are all of the cluster's, with the outcomes of its writes."""
+    """Returns the holds on every deletion. `steps` are the cluster's, after its writes."""
     steps = list(steps)
     count = sum(step.counts_as_deletion for step in steps)
     limit = policy.target.max_deletions
@@ -119,20 +119,20 @@ def to_all_deletions(steps: Iterable[Step], desired: Desired, policy: Policy) ->
 def incomplete(failed: SecretId) -> Objection:
     return Objection(
         Hold.INCOMPLETE,
-        f"the change to {failed} failed, and deletions go ahead only when all else has",
-        "Mend that failure and run again.",
+        f"the change to {failed} failed, and deletions run only if every other change succeeds",
+        "Fix that failure and run again.",
     )
 
 
 def to_one_deletion(step: Step, view: FleetView, policy: Policy) -> Iterator[Objection]:
-    yield from _to_leaving(step, view, policy)
+    yield from _to_still_needed(step, view, policy)
     for dependent in _collected_with(step, view, policy):
         live = dependent.live
         guarded = bool(live and (protections(live) or is_set(live, SUSPEND))) or bool(
             dependent.wanted and dependent.wanted.steering.protect
         )
         reason = f"garbage collection would delete {dependent.change.id} with it"
-        remedy = "Take the owner out of that Secret's ownerReferences"
+        remedy = "Remove the owner from that Secret's ownerReferences"
         if guarded:
             reason += ", which is protected or suspended"
         remedy += "." if guarded else ", or lift the hold."
@@ -140,7 +140,7 @@ def to_one_deletion(step: Step, view: FleetView, policy: Policy) -> Iterator[Obj
 
 
 def _collected_with(step: Step, view: FleetView, policy: Policy) -> Iterator[Step]:
-    """The Secrets that it owns, directly or through others, and that are not to be deleted."""
+    """Yields the Secrets that should stay, but that this one owns, directly or indirectly."""
     uids = [step.live.uid] if step.live else []
     seen = set(uids)
     for uid in uids:
@@ -150,12 +150,12 @@ def _collected_with(step: Step, view: FleetView, policy: Policy) -> Iterator[Ste
                     continue
                 seen.add(dependent.live.uid)
                 uids.append(dependent.live.uid)
-            judged = policy.judge(dependent, _to_leaving(dependent, view, policy))
+            judged = policy.judge(dependent, _to_still_needed(dependent, view, policy))
             if judged.action is not Action.DELETE:
                 yield dependent
 
 
-def _to_leaving(step: Step, view: FleetView, policy: Policy) -> Iterator[Objection]:
+def _to_still_needed(step: Step, view: FleetView, policy: Policy) -> Iterator[Objection]:
     if step.action is not Action.DELETE or not step.live:
         return
     if target := view.target_behind(step.live, policy.target.name):
@@ -165,8 +165,9 @@ def _to_leaving(step: Step, view: FleetView, policy: Policy) -> Iterator[Objecti
     places = sorted(view.presences.get(step.live.id.name, ()))
     if places and not any(place.confirmed for place in places):
         more = f" and {len(places) - 1} more places" if len(places) > 1 else ""
-        reason = f"git may want it in {places[0].place}{more}, where it has not arrived"
-        remedy = (
-            "Get it there; this copy is then deleted. If that is another Secret, lift the hold."
+        reason = (
+            f"it may be moving to {places[0].place}{more}, "
+            "where no Secret of this name has been applied yet"
         )
+        remedy = "It is deleted once that succeeds. If the two are unrelated, lift the hold."
         yield Objection(Hold.STILL_NEEDED, reason, remedy)

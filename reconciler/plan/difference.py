@@ -73,7 +73,7 @@ def creation(secret: SecretId, wanted: Wanted, write: Write) -> Step:
 def difference(
     wanted: Wanted, live: Live, write: Write, marks: frozenset[Part], policy: Policy
 ) -> Step:
-    """An `update` or `unchanged` step. `marks` are those of other tools, which are to go."""
+    """Returns an `update` or `unchanged` step. It removes `marks`, which other tools set."""
     record = own_record(live, policy.owner)
     full = not wanted.steering.metadata_only
     dropped_labels = {*(record.labels if record else ()), *_named(marks, "labels")}
@@ -85,7 +85,7 @@ def difference(
     elif token := live.annotations.get(RESTART_TOKEN):
         write = replace(write, annotations={**write.annotations, RESTART_TOKEN: token})
     keys = _key_changes(wanted, live, record, policy) if full else NO_CHANGES
-    # On adoption the owner label goes without saying.
+    # An adoption always adds the owner label, so the report leaves it out.
     labels = _compare(write.labels if record else wanted.labels, live.labels, dropped_labels)
     annotations = _compare(write.annotations, live.annotations, dropped_annotations)
     owners, doomed_owners = _owner_changes(write.owners, live, record, marks)
@@ -114,7 +114,7 @@ def difference(
 
 
 def letting_go(live: Live, record: Record, *, with_metadata: bool) -> Step:
-    """An update that removes our marks and, `with_metadata`, all metadata that git declared."""
+    """Returns an update that removes our marks, and optionally the metadata that git declared."""
     labels, annotations = {OWNER_LABEL}, {RESTART_TOKEN}
     if with_metadata:
         labels.update(record.labels)
@@ -192,8 +192,10 @@ def _owner_changes(
 
 
 def _writers(live: Live, keys: NameChanges, record: Record | None) -> tuple[tuple[str, str], ...]:
-    strangers = [key for key in keys.foreign + keys.removed if not record or key not in record.keys]
-    found = ((key, live.writer_of(Part("data", key))) for key in sorted(strangers))
+    undeclared = [
+        key for key in keys.foreign + keys.removed if not record or key not in record.keys
+    ]
+    found = ((key, live.writer_of(Part("data", key))) for key in sorted(undeclared))
     return tuple((key, writer) for key, writer in found if writer)
 
 

@@ -14,7 +14,7 @@ from reconciler.plan.policy import Objection, Policy
 NEWER_RECORD = Objection(
     Hold.UNREADABLE,
     "its record was written by a newer release of secret-reconciler",
-    "Upgrade this one.",
+    "Upgrade secret-reconciler.",
 )
 
 
@@ -35,24 +35,24 @@ def to_any_write(
     yield from to_wrong_cluster(recorded, policy)
     if live and is_set(live, SUSPEND):
         reason = f"it has the annotation {SUSPEND}"
-        remedy = "Put any edit that should last into git, then remove the annotation."
+        remedy = "Commit any edit that you want to keep, then remove the annotation."
         yield Objection(Hold.SUSPENDED, reason, remedy, annotate=f"{SUSPEND}-")
     if writer := policy.contested.get(secret):
-        reason = f"{writer} has undone our repair more than five times in a minute"
+        reason = f"{writer} has undone our change more than five times in a minute"
         remedy = (
-            f"Stop that writer, or leave it the data with {PREFIX}metadata-only. "
-            "We try again later; suspending the Secret ends the attempts."
+            f"Stop that writer, or let it own the data with {PREFIX}metadata-only. "
+            "We retry later; suspend the Secret to stop the retries."
         )
         yield Objection(Hold.CONTESTED, reason, remedy, annotate=f"{SUSPEND}=true")
     if policy.stale_source:
-        remedy = "Pull first, so that old values do not undo newer ones."
+        remedy = "Pull first, so that old values do not overwrite newer ones."
         yield Objection(Hold.STALE_SOURCE, policy.stale_source, remedy)
 
 
 def wrong_cluster(recorded: str, policy: Policy) -> Objection:
     return Objection(
         Hold.WRONG_CLUSTER,
-        f"our records here name the cluster {recorded}, not {policy.target.name}",
+        f"the records on our Secrets name the cluster {recorded}, not {policy.target.name}",
         f"Check the kube context. After a rename or a restore, add {recorded} to `previous_names`.",
     )
 
@@ -60,14 +60,14 @@ def wrong_cluster(recorded: str, policy: Policy) -> Objection:
 def to_rivals(rivals: Rivals) -> Iterator[Objection]:
     if rivals.names:
         reason = f"it is managed by {' and '.join(rivals.names)}"
-        remedy = "Make the other manager let go of it without deleting it, then lift the hold."
+        remedy = "Make the other tool stop managing it without deleting it, then lift the hold."
         yield Objection(Hold.OTHER_OWNER, reason, remedy)
 
 
 def to_lost_layers(record: Record | None, layers: Collection[str]) -> Iterator[Objection]:
     if lost := [layer for layer in (record.layers if record else ()) if layer not in layers]:
         reason = f"its layer {', '.join(lost)} has vanished or no longer selects this cluster"
-        remedy = "Restore the folder or the selector, or lift the hold if this is meant."
+        remedy = "Restore the folder or the selector, or lift the hold if this is intended."
         yield Objection(Hold.LOST_LAYER, reason, remedy)
 
 
@@ -78,8 +78,8 @@ def to_destroying(keys: Collection[str]) -> Iterator[Objection]:
 
 
 def to_recreating(cause: str, live: Live, *, protected: bool, allowed: bool) -> Iterator[Objection]:
-    """`protected` and `allowed` are what the definition says."""
-    need = f"{cause}, which takes a delete and a create"
+    """`protected` and `allowed` come from the definition's annotations."""
+    need = f"{cause}, which requires a delete and a create"
     marks = protections(live)
     if protected or marks:
         places = "git and from the live Secret" if protected else "the live Secret"

@@ -1,4 +1,4 @@
-"""Whose a live Secret is. Only the record says that it is ours; UIDs and managers do not."""
+"""Decides who manages a live Secret. Only our record makes it ours, not a UID or field manager."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -30,12 +30,12 @@ class Rivals(NamedTuple):
 
 
 def is_set(live: Live, annotation: str) -> bool:
-    """For guards that people set by hand, where "True" or "yes" must not go unheeded."""
+    """Whether a guard annotation is on. People type these, so any value but "false" counts."""
     return live.annotations.get(annotation, "false").strip().lower() != "false"
 
 
 def protections(live: Live) -> list[str]:
-    """The marks by which someone has asked that this Secret be never deleted."""
+    """Returns the labels and annotations that protect this Secret from deletion."""
     ours = [PROTECT] if is_set(live, PROTECT) else []
     return ours + others_protections(live.labels, live.annotations)
 
@@ -45,7 +45,7 @@ def own_record(live: Live, owner: str) -> Record | None:
 
 
 def names_only_another_cluster(secrets: Iterable[Live], policy: Policy) -> str | None:
-    """The name in our records, if there are some and none of them is this cluster's."""
+    """Returns the cluster that our records name, if none of them names this cluster."""
     other = None
     for live in secrets:
         if record := own_record(live, policy.owner):
@@ -56,11 +56,11 @@ def names_only_another_cluster(secrets: Iterable[Live], policy: Policy) -> str |
 
 
 def rivals(live: Live, wanted: Wanted | None, owner: str) -> Rivals:
-    """The others that manage this Secret. A mark that git itself declares is no sign of one."""
+    """Returns the other managers of this Secret. Marks that git itself declares do not count."""
     others = _reconciler_of(live) - {owner, DEFAULT_OWNER}
     names = [f"the reconciler {name}" for name in sorted(others)]
     if wanted and wanted.steering.metadata_only:
-        # Two records cannot stand side by side, so another reconciler counts even here.
+        # A Secret can have only one record, so another reconciler counts even here.
         return Rivals(tuple(names), frozenset())
     sources = [it for it in (wanted, own_record(live, owner)) if it]
     marks = {
@@ -80,7 +80,7 @@ def rivals(live: Live, wanted: Wanted | None, owner: str) -> Rivals:
 
 
 def _reconciler_of(live: Live) -> set[str]:
-    """The owners that its label and record name. A mirror's copy has none."""
+    """Returns the owners that its label and record name. A copy by a mirroring tool has none."""
     if not live.record or live.record.id != live.id:
         return set()
     return {live.record.owner, live.labels.get(OWNER_LABEL, live.record.owner)}

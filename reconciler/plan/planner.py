@@ -1,4 +1,4 @@
-"""The plan for each Secret of one cluster, before the holds on deletions as a whole."""
+"""Plans each Secret of one cluster. Its deletions must still pass the `DeletionGate`."""
 
 from collections.abc import Iterator, Mapping
 from copy import copy
@@ -28,7 +28,7 @@ Wait = tuple[str, str]  # A reason and a remedy.
 
 _MOVING: Wait = (
     "Cluster API is moving it to another management cluster",
-    "Aim its definition at that cluster. If the move was undone, restart the daemon.",
+    "Point its definition at that cluster. If the move was undone, restart the daemon.",
 )
 
 
@@ -72,13 +72,13 @@ class Planner:
     def seeing(
         self, *, owners: Mapping[tuple[str, OwnerId], OwnerState], moved_away: frozenset[SecretId]
     ) -> "Planner":
-        """This planner with newer facts, for planning one Secret again."""
+        """Returns a copy with newer observations, for replanning one Secret."""
         newer = copy(self)
         newer.observed = replace(self.observed, owners=owners, moved_away=moved_away)
         return newer
 
     def plan(self, secret: SecretId, live: Live | None) -> Step | None:
-        """None if the Secret is no concern of ours."""
+        """Returns None if the Secret is neither defined in git nor managed by us."""
         wanted = self.desired.secrets.get(secret)
         if wanted is None:
             return self._absent(live) if live else None
@@ -90,7 +90,7 @@ class Planner:
         states = [self.observed.owners[secret.namespace, owner.id] for owner in wanted.owners]
         for state in states:
             if state.unreadable:
-                remedy = "Let our credentials get that kind of object."
+                remedy = "Grant the reconciler `get` on that kind of object."
                 return self._blocked(secret, live, Blocked(state.unreadable, remedy))
         references = tuple(
             owner._replace(uid=state.uid or "")
@@ -176,7 +176,7 @@ class Planner:
         if not record or OWNER_LABEL not in live.labels:
             return None
         if (namespaces := self.observed.namespaces) is not None:
-            # Their list may be behind that of Secrets, and then fan-outs have missed this one.
+            # The namespace list may lag behind the Secret list, so a fan-out may have missed it.
             namespace = namespaces.get(live.id.namespace)
             if not namespace or namespace.terminating:
                 return None
@@ -199,7 +199,9 @@ class Planner:
     def _deletion(self, live: Live, record: Record, held_by: list[Objection]) -> Step:
         removed = NameChanges(removed=tuple(sorted(live.digests)))
         reason = (
-            f"it stays until {', '.join(live.finalizers)} lets it go" if live.finalizers else None
+            f"it stays until the finalizer {', '.join(live.finalizers)} is removed"
+            if live.finalizers
+            else None
         )
         step = Step(Change(live.id, Action.DELETE, keys=removed, reason=reason), None, live)
         if live.terminating:
@@ -237,7 +239,7 @@ def _cause_to_recreate(
 
 
 def _recreation(step: Step, write: Write, live: Live, cause: str) -> Step:
-    """The replacement inherits other people's metadata. It cannot inherit their keys."""
+    """Turns an update into a recreate, which keeps others' metadata but loses their keys."""
 
     def kept(section: str, entries: Mapping[str, str]) -> dict[str, str]:
         return {key: it for key, it in entries.items() if Part(section, key) not in write.doomed}

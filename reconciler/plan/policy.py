@@ -1,4 +1,4 @@
-"""What the operator allows in one pass, and how that lets a hold stand or lifts it."""
+"""What the operator allows in one pass, and which holds that lifts."""
 
 import shlex
 from collections.abc import Iterable, Mapping
@@ -20,8 +20,8 @@ class Objection(NamedTuple):
     hold: Hold
     reason: str
     remedy: str
-    firm: bool = False  # Not liftable this time, though its kind is.
-    annotate: str | None = None  # The argument of `kubectl annotate` that ends it.
+    firm: bool = False  # This one cannot be lifted, even if its kind of hold can.
+    annotate: str | None = None  # The argument of `kubectl annotate` that clears it.
 
     @classmethod
     def unreadable(cls, blocked: Blocked) -> "Objection":
@@ -39,15 +39,15 @@ class Policy:
     revision: str | None = None
     allowed: frozenset[Hold] = frozenset()
     create_namespaces: bool = False
-    releasing: bool = False  # `reconcile release`: nothing is wanted, and that is meant.
+    releasing: bool = False  # `reconcile release`: the empty desired state is intended.
     stale_source: str | None = None
     contested: Mapping[SecretId, str] = field(default_factory=dict)  # With the other writer.
-    # How to start the commands that release holds.
+    # The first words of the commands that we suggest for lifting holds.
     rerun: tuple[str, ...] = ("reconcile", "--once", "--apply")
     kubectl: tuple[str, ...] = ("kubectl",)
 
     def judge(self, step: Step, objections: Iterable[Objection]) -> Step:
-        """The step, or else its hold. One that cannot be lifted is named before one that can."""
+        """Returns the step as it is, or as `held`. A hold that cannot be lifted is shown first."""
         in_force = [it for it in objections if not self._lifts(it, step.live)]
         if not in_force:
             return step

@@ -103,7 +103,7 @@ def incomplete(scenario):
 def still_needed(scenario):
     scenario.abandon("db")
     scenario.define("db", namespace=(missing := unique("missing")))
-    return f"one/{missing}, where it has not arrived", None
+    return f"one/{missing}, where no Secret of this name has been applied", None
 
 
 LIFTABLE = [

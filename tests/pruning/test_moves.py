@@ -61,7 +61,7 @@ def test_with_cluster_the_destination_is_looked_at_but_never_written(moving, clu
     assert moving.names(cluster2) == set()
     moving.settle("--cluster", "two")
     cluster2.edit_secret(moving.namespace, "db", NEW)
-    moving.held("db", "still-needed", "has not arrived", "--cluster", "one")
+    moving.held("db", "still-needed", "no Secret of this name has been applied", "--cluster", "one")
     moving.settle("--cluster", "two")
     moving.settle("--cluster", "one")
     assert (moving.contents(), moving.contents(cluster2)) == ({}, {"db": OLD})
@@ -122,7 +122,7 @@ def undiscovered(scenario, destination):
 def test_the_old_copy_stays_while_the_destination_is(moving, destination, mishap):
     mishap(moving, destination)
     for choice in ([], ["--cluster", "one"]):
-        moving.held("db", "still-needed", "has not arrived", *choice)
+        moving.held("db", "still-needed", "no Secret of this name has been applied", *choice)
 
 
 def test_a_dead_cluster_holds_no_deletion_of_a_name_that_it_does_not_want(moving, destination):
@@ -136,4 +136,4 @@ def test_a_metadata_only_namesake_is_no_arrival(moving, cluster2):
     cluster2.create_secret(moving.namespace, "db", NEW)
     moving.define("db", None, folder="two", annotations={f"{PREFIX}metadata-only": "true"})
     moving.define("db", folder="two/later", namespace=unique("missing"))
-    moving.held("db", "still-needed", "has not arrived")
+    moving.held("db", "still-needed", "no Secret of this name has been applied")

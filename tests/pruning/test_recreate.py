@@ -133,7 +133,7 @@ def test_a_secret_that_someone_creates_in_the_gap_is_not_overwritten(frozen, pro
     frozen.project.use(one=proxy)
     theirs = {"key": "theirs"}
     proxy.on(Forward(after=lambda: frozen.create("db", theirs)), method="DELETE", is_write=True)
-    assert "one of its name is there" in frozen.apply().change("db")["reason"]
+    assert "a Secret of that name exists" in frozen.apply().change("db")["reason"]
     assert frozen.data("db") == theirs
 
 

@@ -1,6 +1,6 @@
-"""The sources of copies, each followed once however many clusters copy it.
+"""Watches the sources of copies. Each has one watch, however many clusters copy it.
 
-Every request is made in the background, so a silent cluster never stalls those that copy from it.
+Requests run in the background, so an unresponsive cluster never blocks those that copy from it.
 """
 
 import threading
@@ -105,7 +105,7 @@ class _Host:
 
 class CopySourceWatcher:
     def __init__(self, wake: Callable[[str], None]) -> None:
-        """`wake` is given each cluster whose copies may have to change."""
+        """`wake` is called with each cluster whose copies may have to change."""
         self._wake = wake
         self._lock = threading.Lock()
         self._fleet = Fleet({})
@@ -125,7 +125,7 @@ class CopySourceWatcher:
             self._keep_only(reader, set())
 
     def follow(self, fleet: Fleet) -> None:
-        """Take new credentials, and drop the watches on clusters that are not what they were."""
+        """Switches to new credentials, and drops the watches on clusters that moved or are gone."""
         with self._lock:
             before, self._fleet = self._fleet.clusters, fleet
             for name, host in list(self._hosts.items()):

@@ -1,4 +1,4 @@
-"""The daemon's clusters as neighbours. None waits for another for more than a moment."""
+"""Shares each cluster's progress among the daemon's workers, which wait only briefly for it."""
 
 import threading
 import time
@@ -13,14 +13,14 @@ from reconciler.model.change import Action
 from reconciler.model.identity import SecretAddress
 from reconciler.model.wanted import Blocked, CopySource
 
-# A move mostly arrives within this time, which spares a hold that would last a moment.
+# A moved Secret is usually applied within this time, so waiting avoids a short-lived hold.
 _WAIT_SECONDS = 2.0
 _REMOTE_CACHE_SECONDS = 3.0
 _ASK_AGAIN_SECONDS = 2.0
 
 
 class _LiveDuplicateDetector(DuplicateDetector):
-    """Asks again of clusters that were away, since another replica's worker tells us nothing."""
+    """Keeps asking for the UIDs of unreachable clusters that have no worker in this process."""
 
     def __init__(self, is_local: Callable[[str], bool], wake: Callable[[str], None]) -> None:
         super().__init__()
@@ -40,7 +40,7 @@ class _LiveDuplicateDetector(DuplicateDetector):
         return duplicate
 
     def _ask_again(self, cluster: Cluster, timeout: float) -> None:
-        """No pass waits for this, or a dead cluster would slow the others."""
+        """Runs in its own thread, so that an unreachable cluster does not slow the others."""
         try:
             self.ask(cluster, timeout)
             if self._uid(cluster) is None:
@@ -60,9 +60,7 @@ class LiveFleetState(FleetStateReader):
         self._wake = wake
         self._changed = threading.Condition()
         self._local: dict[str, ClusterProgress | None] = {}  # The clusters whose worker here is up.
-        self._remote: dict[
-            str, ClusterProgress | None
-        ] = {}  # Of the others; each is kept a moment.
+        self._remote: dict[str, ClusterProgress | None] = {}  # The others, cached.
         self._reading: set[str] = set()
         self._askers: dict[str, set[str]] = {}
         self._wait_until: dict[str, tuple[int, float]] = {}  # With the catalog's generation.
@@ -73,7 +71,7 @@ class LiveFleetState(FleetStateReader):
             self._local[cluster] = None
 
     def remove_local(self, cluster: str) -> None:
-        """What a worker last saw counts for nothing once it has lost sight of its cluster."""
+        """Discards a cluster's progress, which is stale once its worker is disconnected."""
         with self._changed:
             self._local.pop(cluster, None)
             self._wait_until.pop(cluster, None)
@@ -108,7 +106,7 @@ class LiveFleetState(FleetStateReader):
 
             def current() -> ClusterProgress | None:
                 progress = self._local.get(name) or self._remote.get(name)
-                # The commit alone will not do: the config and labels can move a Secret too.
+                # The same commit is not enough: the config and labels can move a Secret too.
                 return progress if progress and progress.catalog.generation == theirs else None
 
             self._changed.wait_for(

@@ -1,4 +1,4 @@
-"""The watches of one cluster: on its inventory, and on whatever else its last plan hung on."""
+"""Watches one cluster's inventory, and the other objects that its last plan depended on."""
 
 import json
 from collections import defaultdict
@@ -27,7 +27,7 @@ class ClusterWatches:
         self._temporary: dict[_Key, Watcher] = {}
 
     def follow(self, targets: Iterable[WatchTarget]) -> bool:
-        """False if there are more than can be watched, so that the caller must poll."""
+        """Watches `targets`. Returns False if there are too many, so that the caller must poll."""
         by_path: defaultdict[str, set[str]] = defaultdict(set)
         for path, name in targets:
             by_path[path].add(name)

@@ -1,4 +1,4 @@
-"""The workers, kept equal to the clusters that this process is to serve."""
+"""Runs one worker for each cluster that this process serves."""
 
 from collections.abc import Callable, Mapping
 from functools import partial

@@ -26,7 +26,7 @@ class HttpFailure(ReconcilerError):
         self.code = code
 
     @property
-    def may_pass(self) -> bool:
+    def is_transient(self) -> bool:
         return self.code is None or self.code == 429 or self.code >= 500
 
 
@@ -58,7 +58,7 @@ def check_url(url: str) -> None:
 
 
 def send(url: str, body: object = None, headers: Mapping[str, str] | None = None) -> bytes:
-    """A GET, or with a body a POST of JSON. A POST's answer is not read: it may never end."""
+    """Sends a GET, or a POST of `body` as JSON. A POST's answer is not read: it may never end."""
     check_url(url)
     common = {"User-Agent": f"secret-reconciler/{__version__}", "Content-Type": "application/json"}
     payload = None if body is None else json.dumps(body).encode()
@@ -77,13 +77,13 @@ def send(url: str, body: object = None, headers: Mapping[str, str] | None = None
     except (OSError, ValueError, http.client.HTTPException) as error:
         cause = getattr(error, "reason", error)
         if isinstance(cause, ssl.SSLCertVerificationError):
-            advice = "name its authority's file in SSL_CERT_FILE"
+            advice = "set SSL_CERT_FILE to the file of its certificate authority"
             raise HttpFailure(f"the certificate is not trusted; {advice}") from None
         raise HttpFailure(f"there was no answer ({_in_words(cause)})") from None
 
 
 def _in_words(cause: object) -> str:
-    """Never the error's own text, which can quote the URL."""
+    """Describes a network error without its own text, which can quote the URL."""
     if isinstance(cause, socket.gaierror):
         return "the host name is not known"
     if isinstance(cause, TimeoutError):

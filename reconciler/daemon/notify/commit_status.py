@@ -1,4 +1,4 @@
-"""Marks the newest commit on the git host, once every cluster has had its turn with it."""
+"""Sets the newest commit's status on the git host, once every cluster has tried to apply it."""
 
 import logging
 from collections.abc import Callable
@@ -71,7 +71,7 @@ class CommitStatus:
 
 
 def _verdict(report: Report, state: DaemonState) -> tuple[str, bool, str] | None:
-    """The commit, whether all is well, and a line that names nothing: the host may be public."""
+    """Returns commit, success and a summary. That has only counts, as the host may be public."""
     if not (state.fleet.is_whole or state.fleet.problems):  # A discovery is yet to answer.
         return None
     idle = (ClusterState.PAUSED, ClusterState.PENDING)
@@ -101,12 +101,14 @@ def _verdict(report: Report, state: DaemonState) -> tuple[str, bool, str] | None
     )
 
 
-def _send(host: CommitStatusSettings, context: str, commit: str, is_well: bool, text: str) -> None:
+def _send(
+    host: CommitStatusSettings, context: str, commit: str, succeeded: bool, text: str
+) -> None:
     token, base = read_line(host.token_file, "commit_status.token_file"), host.api_url.rstrip("/")
     if host.kind == "gitlab":
         url = f"{base}/projects/{quote(host.repository, safe='')}/statuses/{commit}"
-        body = {"state": "success" if is_well else "failed", "name": context}
+        body = {"state": "success" if succeeded else "failed", "name": context}
     else:
         url = f"{base}/repos/{quote(host.repository)}/statuses/{commit}"
-        body = {"state": "success" if is_well else "failure", "context": context}
+        body = {"state": "success" if succeeded else "failure", "context": context}
     send(url, {**body, "description": text}, {"Authorization": f"Bearer {token}"})

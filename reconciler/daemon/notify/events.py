@@ -1,4 +1,4 @@
-"""News of Secrets, as Kubernetes Events beside them."""
+"""Records writes, holds and failures as Kubernetes Events on their Secrets."""
 
 import logging
 from collections.abc import Iterable
@@ -40,9 +40,8 @@ class EventRecorder:
     def __init__(self, cluster: str) -> None:
         self._cluster = cluster
         self._has_warned = False
-        self._queue = BatchQueue(
-            self._send, gather_seconds=2
-        )  # So that they do not slow a rollout.
+        # Delayed, so that Events do not slow the writes.
+        self._queue = BatchQueue(self._send, gather_seconds=2)
 
     def record(self, transitions: Iterable[Transition], cache: ClusterCache) -> None:
         self._queue.put(
@@ -71,7 +70,7 @@ class EventRecorder:
                     warning=is_warning,
                 )
             except ClusterError as error:
-                if isinstance(error, Stopped):  # Later ones may be of a newer session.
+                if isinstance(error, Stopped):  # Later ones may use a newer connection.
                     continue
                 is_expected = isinstance(error, Refused) and not error.by_rbac
                 if not is_expected and not self._has_warned:

@@ -1,4 +1,4 @@
-"""Tells of deletions, and when something starts or stops being held, failed or unreachable."""
+"""Sends notifications of deletions, and of holds, failures and outages that start or end."""
 
 import logging
 import time
@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 class Notifier:
     def __init__(self, state: Callable[[], DaemonState], count: Callable[[str], None]) -> None:
-        """`count` is given `success` or `failure` for each message."""
+        """`count` is called with `success` or `failure` for each message."""
         self._state, self._count = state, count
         self._queues: dict[NotificationSettings, BatchQueue[Transition]] = {}
 
@@ -51,7 +51,7 @@ class Notifier:
             try:
                 send(read_line(receiver.url_file, "notifications.url_file"), body)
             except ReconcilerError as error:
-                if pause and isinstance(error, HttpFailure) and error.may_pass:
+                if pause and isinstance(error, HttpFailure) and error.is_transient:
                     time.sleep(pause)
                     continue
                 facts = {
@@ -67,7 +67,7 @@ class Notifier:
 
 
 def unusable(receivers: Iterable[NotificationSettings]) -> Iterator[Problem]:
-    """Otherwise a wrong file would show only when the first message is lost."""
+    """Yields a warning for each bad `url_file`, so that it shows before a message is lost."""
     for receiver in receivers:
         try:
             check_url(read_line(receiver.url_file, "notifications.url_file"))

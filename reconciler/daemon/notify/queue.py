@@ -12,7 +12,7 @@ _MOST_WAITING = 5000  # Beyond this, the oldest are dropped.
 
 
 class BatchQueue(Generic[T]):
-    """It has a thread only while it has something to send."""
+    """Sends messages in batches. It runs a thread only while messages are waiting."""
 
     def __init__(self, send: Callable[[list[T]], None], gather_seconds: float) -> None:
         self._send, self._gather_seconds = send, gather_seconds
@@ -25,7 +25,7 @@ class BatchQueue(Generic[T]):
         with self._lock:
             self._waiting.extend(messages)
             if self._waiting and not self._sender:
-                sender = threading.Thread(target=self._drain, name="outbox", daemon=True)
+                sender = threading.Thread(target=self._drain, name="send queue", daemon=True)
                 sender.start()
                 self._sender = sender
 

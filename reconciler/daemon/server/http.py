@@ -1,6 +1,6 @@
 """A small HTTP server on cheroot, for clients that may be slow or hostile.
 
-Two parts of cheroot are replaced: its fixed pool, which a few silent clients would fill, and its
+Two parts of cheroot are replaced: its fixed pool, which a few idle clients would fill, and its
 reader of chunked bodies, which buffers a chunk of any size.
 """
 
@@ -63,7 +63,7 @@ class Listener:
         return int(self._server.bind_addr[1])
 
     def bind(self) -> None:
-        """Take the port. Callers wait until `start`."""
+        """Binds the port. Clients get no answer until `start`."""
         try:
             self._server.prepare()
         except (OSError, UnicodeError) as error:
@@ -105,7 +105,7 @@ class _Server(wsgi.Server):
 
 
 class _ThreadPerConnection:
-    """Stands in for cheroot's pool. When it is full, the oldest connection makes way."""
+    """Replaces cheroot's pool. At the limit, it closes the oldest connection."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -143,7 +143,7 @@ def _hang_up(connection: HTTPConnection, how: int) -> None:
 
 
 def _linger(connection: HTTPConnection) -> None:
-    """Discard what is still being sent. Closing on unread bytes would destroy our reply."""
+    """Discards the rest of the request. Closing with unread bytes would lose our reply."""
     _hang_up(connection, socket.SHUT_WR)
     connection.socket.settimeout(_LINGER_SECONDS)
     deadline = time.monotonic() + _LINGER_SECONDS

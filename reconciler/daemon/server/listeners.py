@@ -19,9 +19,9 @@ class Listeners:
         self._is_exposed = False
 
     def prepare(self, settings: Settings) -> Callable[[], None]:
-        """Takes the new ports, or raises ConfigError. Call the result to switch to them.
+        """Binds the new ports, or raises `ConfigError`. Call the result to switch to them.
 
-        Nothing is served on them before that, as the token that guards them is not yet in force.
+        Nothing is served on them before that, because their token is not in use yet.
         """
         wanted = {"server": settings.server.listen}
         if settings.webhook:

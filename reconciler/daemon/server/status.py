@@ -1,4 +1,4 @@
-"""The status listener: probes, metrics, the report and the page. Nothing here changes anything."""
+"""The status listener: probes, metrics, the report and the page. It is read-only."""
 
 import base64
 import hmac

@@ -51,7 +51,7 @@ class _Claim(NamedTuple):
 def webhook_app(
     secret: Callable[[], bytes], on_push: Callable[[], None], on_result: Callable[[str], None]
 ) -> WSGIApplication:
-    """`on_push` must only mark work. `on_result` gets one of `WEBHOOK_RESULTS` for each POST."""
+    """`on_push` must not block. `on_result` gets one of `WEBHOOK_RESULTS` for each POST."""
 
     def app(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         if environ["PATH_INFO"] != "/webhook":

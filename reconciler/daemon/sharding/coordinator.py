@@ -1,8 +1,8 @@
 """Shares the clusters among replicas, so that each has one writer at a time.
 
-A cluster's Lease names its holder, and is not renewed: it stands until that replica gives it up
-or its own Lease is ended. So the traffic grows with the replicas, and not with the clusters.
-A Lease that has merely vanished proves nothing, as its holder may not know yet: it is waited out.
+A cluster's Lease names its holder and is not renewed. It is valid until that replica releases it
+or the replica's own Lease expires. So traffic grows with the replicas, not with the clusters.
+If a Lease is deleted, its holder may still be writing, so the others wait for its full duration.
 """
 
 import logging
@@ -28,13 +28,13 @@ log = logging.getLogger(__name__)
 
 
 class Hooks(NamedTuple):
-    on_change: Callable[[], None]  # Of our tenures, our problem, or another replica's report.
+    on_change: Callable[[], None]  # Of our clusters, our problem, or another replica's report.
     on_push: Callable[[], None]
     is_writing: Callable[[str], bool]
 
 
 def quota(rank: int, sharers: int, clusters: int) -> int:
-    """An even share. The oldest get the odd ones, so that none moves between those who stay."""
+    """Returns an even share. The oldest replicas get the remainder, so fewer clusters move."""
     share, odd = divmod(clusters, sharers)
     return share + (rank < odd)
 
@@ -51,12 +51,12 @@ class ShardCoordinator:
         self._clusters: frozenset[str] | None = None
         self._is_whole = self._is_oldest = False
         self._fetch_began = float("-inf")
-        self._owner: str | None = None  # The identity that `owned_since` belong to.
+        self._owner: str | None = None  # The identity that `owned_since` belongs to.
         self._claims: Mapping[str, Lease] = {}
         self._waited_out_at: dict[tuple[str, str], float] = {}  # By cluster and lost holder.
         self._refusal: ClusterError | None = None  # Of the last change to a cluster's Lease.
         self._retry = Backoff(0.1, own.lease_duration / 7)
-        self._pool = Pool()  # Apart, so that silent clusters cannot delay a takeover.
+        self._pool = Pool()  # Our own, so that slow clusters cannot delay a takeover.
         self.loop = Loop("replicas", self._step)
         self.heartbeat = Heartbeat(self._leases, own.lease_duration, self.loop.wake)
         self._peers = Peers(self._leases, self.heartbeat, own.lease_duration, hooks.on_push)
@@ -64,11 +64,11 @@ class ShardCoordinator:
 
     @property
     def is_leader(self) -> bool:
-        """One replica speaks for all."""
-        return self._is_oldest and self.heartbeat.is_sure()
+        """Whether this replica sets commit statuses. Only one does."""
+        return self._is_oldest and self.heartbeat.is_confirmed()
 
     def serve(self, clusters: Collection[str], *, is_whole: bool) -> None:
-        """The first call joins the others, so make it only when ready to work."""
+        """Sets the clusters to share. The first call joins the group, so be ready to reconcile."""
         before, self._clusters, self._is_whole = self._clusters, frozenset(clusters), is_whole
         if before is None:
             for loop in (self.heartbeat.loop, self.loop, self.shared_status.loop):
@@ -77,21 +77,21 @@ class ShardCoordinator:
             self.loop.wake()
 
     def note_source(self, revision: str | None, fetch_began: float, *, can_fetch: bool) -> None:
-        """`fetch_began` is of the last fetch that succeeded."""
+        """`fetch_began` is when the last successful fetch started."""
         self._fetch_began = fetch_began
         self.heartbeat.announce_source(revision or "", can_fetch)
 
     def may_write(self, cluster: str, since: float) -> bool:
-        # In this order: tenures are dropped before the renewal that follows is confirmed.
+        # In this order: lost clusters are dropped before the next renewal is confirmed.
         return (
-            self.heartbeat.is_sure()
+            self.heartbeat.is_confirmed()
             and self._owner == self.heartbeat.identity
             and self.owned_since.get(cluster) == since
             and not self.loop.stopping.is_set()
         )
 
     def leave(self) -> None:
-        """Frees our clusters at once, but for those where a write may yet land."""
+        """Releases our clusters at once, except those with a write in flight."""
         for loop in (self.loop, self.shared_status.loop, self.heartbeat.loop):
             loop.stop()
         me = self.heartbeat.identity
@@ -100,8 +100,8 @@ class ShardCoordinator:
             for it in self._leases.all()
             if it.cluster and it.holder == me and self._hooks.is_writing(it.cluster)
         ]
-        with suppress(ClusterError):  # Then our Lease runs out.
-            # No replica has this name, so the others wait it out.
+        with suppress(ClusterError):  # Then our Lease expires.
+            # No replica has this name, so the others wait for the Lease's duration.
             self._pool.map(lambda it: self._leases.hand(it.cluster, it, f"{me}-stopping"), busy)
             self.heartbeat.resign()
 
@@ -115,9 +115,9 @@ class ShardCoordinator:
                 self._leases.watch_afresh(self.loop.wake, self._settings.resync_interval)
             except ClusterError as error:
                 unseen = f"the Leases cannot be listed, so nothing is written: {explain(error)}"
-        self.heartbeat.is_blind = unseen is not None
+        self.heartbeat.cannot_list = unseen is not None
         due = self._balance()
-        if not self.heartbeat.is_sure():
+        if not self.heartbeat.is_confirmed():
             self.problem = self.heartbeat.failure or unseen
         elif self._refusal:
             self.problem = f"a cluster's Lease cannot be changed: {explain(self._refusal)}"
@@ -133,7 +133,7 @@ class ShardCoordinator:
         living = self._peers.living()
         barred = self._follow_claims({it.cluster: it for it in leases if it.cluster}, living, me)
         holders = {name: it.holder for name, it in self._claims.items() if it.holder in living}
-        self.shared_status.take_in(self._claims, holders.keys())
+        self.shared_status.update(self._claims, holders.keys())
         if me is None or me not in living:
             self._is_oldest = False
             self._set_owned({})
@@ -142,7 +142,7 @@ class ShardCoordinator:
         self._set_owned({name: it for name, it in kept.items() if holders.get(name) == me})
         self._owner = me
         self.heartbeat.confirm(living[me])
-        if not self.heartbeat.is_sure():
+        if not self.heartbeat.is_confirmed():
             return self._duration
         able = [name for name, it in living.items() if it.notice.can_fetch]
         self._is_oldest = me == next(iter(able or living))
@@ -156,7 +156,7 @@ class ShardCoordinator:
     def _follow_claims(
         self, claims: Mapping[str, Lease], living: Collection[str], me: str | None
     ) -> set[str]:
-        """Returns the clusters that may still be written under a Lease that has vanished."""
+        """Returns the clusters that may still be written under a Lease that was deleted."""
         now, before, self._claims = time.monotonic(), self._claims, claims
         lost = [it for it in claims.values() if it.holder not in living]
         lost += (it for name, it in before.items() if name not in claims and it.holder != me)
@@ -172,7 +172,7 @@ class ShardCoordinator:
     def _allotted(
         self, me: str, living: Mapping[str, Lease], holders: Mapping[str, str]
     ) -> tuple[list[str], int]:
-        """The tenures that we keep, and how many more we may take."""
+        """Returns the clusters that we keep, and how many more we may take."""
         clusters = self._clusters or frozenset()
         ours = sorted(self.owned_since.keys() & clusters)
         able = [name for name, it in living.items() if it.notice.can_fetch]
@@ -191,7 +191,7 @@ class ShardCoordinator:
         (kept, room), clusters = allotted, self._clusters or frozenset()
         owned_since = {name: self.owned_since[name] for name in kept}
         self._set_owned(owned_since)
-        # Ours by name alone, such as after a lost reply. Only a new write proves that it still is.
+        # These name us, as after a lost reply. Only a new write proves that we hold them.
         loose = {name for name, holder in holders.items() if holder == me} - owned_since.keys()
         # Each replica goes through the free ones in an order of its own, so that few collide.
         free = sorted(
@@ -229,5 +229,5 @@ class ShardCoordinator:
                 "given_up": tuple(sorted(self.owned_since.keys() - owned_since.keys())),
             }
             self.owned_since = owned_since
-            log.info("our share has changed", extra={"facts": facts})
+            log.info("this replica's clusters have changed", extra={"facts": facts})
             self._hooks.on_change()

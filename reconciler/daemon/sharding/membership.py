@@ -1,7 +1,7 @@
-"""Which replicas live: our own Lease, on which our right to write depends, and the others'.
+"""Tracks which replicas are alive, through one Lease each. We may write only while ours is valid.
 
-They end ours once they have seen it unchanged for its whole duration, by their own clocks, and
-only if it is still unchanged. We stop writing well before that. No clocks need to agree.
+The others expire ours once they have seen it unchanged for its whole duration, by their own clocks,
+and only if it is still unchanged. We stop writing well before that. No clocks need to agree.
 """
 
 import logging
@@ -34,22 +34,26 @@ def process_name() -> str:
 
 
 def _new_name() -> str:
-    """Never an old one again, so that no claim made under that comes back to life."""
+    """Returns a name that was never used, so that no old claim becomes valid again."""
     return f"{process_name()}-{os.urandom(3).hex()}"
 
 
 class Heartbeat:
-    """A renewal counts once the watch has shown it, and with it every earlier change of a Lease."""
+    """Renews this replica's Lease.
+
+    Writes are allowed only after our watch delivers that renewal, which proves that we have seen
+    all earlier Lease changes.
+    """
 
     def __init__(self, leases: Leases, duration: float, on_renewal: Callable[[], None]) -> None:
         self.failure: str | None = None
-        self.is_blind = False  # Whether the Leases cannot be listed.
+        self.cannot_list = False
         self.notice = Notice()
-        self.sure_since = 0.0  # Without a break, on the monotonic clock.
+        self.confirmed_since = 0.0  # Without a break, on the monotonic clock.
         self._leases, self._duration, self._on_renewal = leases, duration, on_renewal
         self._name = _new_name()
         self._lease: Lease | None = None
-        self._shown = float("-inf")  # When the last renewal that counts was begun.
+        self._shown = float("-inf")  # When the last confirmed renewal started.
         self._pushes = 0
         self.loop = Loop("lease", self._renew)
 
@@ -57,7 +61,7 @@ class Heartbeat:
     def identity(self) -> str | None:
         return lease.replica if (lease := self._lease) else None
 
-    def is_sure(self) -> bool:
+    def is_confirmed(self) -> bool:
         return _now() < self._shown + self._duration * _WRITING_SHARE
 
     def is_ahead_of_watch(self) -> bool:
@@ -65,9 +69,9 @@ class Heartbeat:
         return lease is not None and lease.beat / 1000 - self._shown > self._duration * _MOST_LAG
 
     def confirm(self, seen: Lease) -> None:
-        """`seen` is our Lease in a view that we have acted on."""
-        if not self.is_sure():
-            self.sure_since = time.monotonic()
+        """Confirms a renewal. `seen` is our Lease in a list that we have already processed."""
+        if not self.is_confirmed():
+            self.confirmed_since = time.monotonic()
         if (began := seen.beat / 1000) <= _now():
             self._shown = max(self._shown, began)
 
@@ -81,13 +85,13 @@ class Heartbeat:
             self.loop.wake()
 
     def resign(self) -> None:
-        """Voids all our claims at once."""
+        """Ends our Lease, which releases all our clusters at once."""
         if lease := self._lease:
             with suppress(ClusterError):
                 self._leases.resign(lease, self.notice._replace(pushes=self._pushes))
 
     def _renew(self) -> float:
-        if self.is_blind and not self.is_sure():  # We cannot write, so let our clusters go.
+        if self.cannot_list and not self.is_confirmed():  # We cannot write, so let our clusters go.
             self._on_renewal()
             return self._duration / _RENEWALS
         began, notice = _now(), self.notice._replace(pushes=self._pushes)
@@ -102,7 +106,7 @@ class Heartbeat:
             is_over = bool(self._lease) and isinstance(error, Refused) and error.is_missing
             self.failure = f"our Lease cannot be renewed, so nothing is written: {explain(error)}"
         if is_over and not self.loop.stopping.is_set():
-            log.warning("our Lease has been ended, and our clusters go to the other replicas")
+            log.warning("this replica's Lease has expired; other replicas take over its clusters")
             self._lease, self._name = None, _new_name()
         self._on_renewal()
         return 0 if is_over else max(0, began + self._duration / _RENEWALS - _now())
@@ -114,7 +118,7 @@ class _Observation(NamedTuple):
 
 
 class Peers:
-    """Hears the other replicas' news, and ends the Leases of those that have fallen silent."""
+    """Reads the other replicas' Leases, and expires those that are no longer renewed."""
 
     def __init__(
         self, leases: Leases, heartbeat: Heartbeat, duration: float, on_push: Callable[[], None]
@@ -124,7 +128,7 @@ class Peers:
         self._observations: dict[str, _Observation] = {}
 
     def living(self) -> dict[str, Lease]:
-        """With ourselves, the oldest first."""
+        """Returns the live replicas, including this one, oldest first."""
         leases = (it.lease for it in self._observations.values() if it.lease.holder)
         return {it.replica: it for it in sorted(leases, key=lambda it: (it.acquired, it.replica))}
 
@@ -148,19 +152,19 @@ class Peers:
                 self._on_push()
 
     def expire(self, claimants: set[str]) -> float:
-        """An ended Lease stays while a cluster names it. Returns when there could be more to do."""
+        """Ends expired Leases, and later deletes unused ones. Returns seconds to the next check."""
         due = self._duration
         for name, (lease, seen_at) in self._observations.items():
             if name == self._heartbeat.identity or (not lease.holder and name in claimants):
                 continue
             # While we were cut off, they may have been too, and must get their chance to renew.
-            since = max(seen_at, self._heartbeat.sure_since)
+            since = max(seen_at, self._heartbeat.confirmed_since)
             left = since + max(lease.seconds, self._duration) - time.monotonic()
             due = min(due, left if left > 0 else _RETRY_SECONDS)
-            with suppress(ClusterError):  # A conflict means that it lives, or another came first.
+            with suppress(ClusterError):  # A conflict means that it was renewed or already ended.
                 if left <= 0 and lease.holder:
                     self._leases.end(lease)
-                    log.info("a replica's Lease ran out", extra={"facts": {"replica": name}})
+                    log.info("a replica's Lease has expired", extra={"facts": {"replica": name}})
                     due = 0
                 elif left <= 0:
                     self._leases.delete(lease)

@@ -1,6 +1,6 @@
 """Each cluster's report, posted on its Lease, so that any replica can show the whole fleet.
 
-That spares the replicas any connection to each other. Like every report, it holds no values.
+So replicas need no connection to each other. Like every report, it holds no values.
 """
 
 import base64
@@ -29,33 +29,33 @@ _UNSERVED = "waiting for a replica to take it over"
 
 class SharedStatus:
     def __init__(
-        self, leases: Leases, holds: Callable[[Lease], bool], on_news: Callable[[], None]
+        self, leases: Leases, holds: Callable[[Lease], bool], on_change: Callable[[], None]
     ) -> None:
-        self._leases, self._holds, self._on_news = leases, holds, on_news
+        self._leases, self._holds, self._on_change = leases, holds, on_change
         self._unposted: dict[str, ClusterReport] = {}
         self._posted: dict[str, str] = {}
         self._served: Collection[str] = ()
         self._unpacked: dict[str, tuple[str, ClusterReport | None]] = {}
-        self.loop = Loop("bulletins", self._post_all)
+        self.loop = Loop("shared status", self._post_all)
 
     def post(self, report: ClusterReport) -> None:
         self._unposted[report.name] = report
         self.loop.wake()
 
-    def take_in(self, claims: Mapping[str, Lease], served: Collection[str]) -> None:
+    def update(self, claims: Mapping[str, Lease], served: Collection[str]) -> None:
         before = self._posted, self._served
         self._posted, self._served = {name: it.status for name, it in claims.items()}, served
         if before != (self._posted, served):
             self._unpacked = {
                 name: it for name, it in self._unpacked.copy().items() if name in claims
             }
-            self._on_news()
+            self._on_change()
 
     def read(self, cluster: str) -> ClusterReport | None:
         packed, known = self._posted.get(cluster, ""), self._unpacked.get(cluster)
         if not known or known[0] != packed:
             known = self._unpacked[cluster] = (packed, unpack(packed))
-        if known[1] and cluster not in self._served:  # Its last word is no longer news.
+        if known[1] and cluster not in self._served:  # Its last report is stale.
             return replace(known[1], state=ClusterState.PENDING, reason=_UNSERVED)
         return known[1]
 
@@ -75,7 +75,7 @@ class SharedStatus:
 
 
 def pack(report: ClusterReport) -> str:
-    """A report too large for an annotation loses Secrets, those in trouble last, and says so."""
+    """Encodes a report for an annotation. If it is too large, healthy Secrets are cut first."""
     shown = report
     while True:
         packed = base64.b64encode(zlib.compress(json.dumps(cluster_to_document(shown)).encode()))

@@ -1,4 +1,4 @@
-"""Prometheus metrics. They have a `cluster` label at the finest: none names a Secret."""
+"""Prometheus metrics. Their finest label is `cluster`; none names a Secret."""
 
 import threading
 from collections import Counter
@@ -86,9 +86,13 @@ class Metrics:
                 "Problems with files, the source, the config or discovery.",
                 len(problems),
             ),
-            ("config_valid", "0 while a changed config is being refused.", self.config_is_valid),
+            ("config_valid", "0 while a changed config is rejected.", self.config_is_valid),
             ("source_up", "Whether the last fetch succeeded.", self.source_is_up),
-            ("source_last_success_timestamp_seconds", "0 if none has.", _seconds(self.last_fetch)),
+            (
+                "source_last_success_timestamp_seconds",
+                "Last successful fetch, or 0.",
+                _seconds(self.last_fetch),
+            ),
         ):
             yield _gauge(name, text, [], [((), value)])
         for what, text, results in (
@@ -106,7 +110,7 @@ class Metrics:
             name: Counter(it.action for it in each.secrets) for name, each in reports.items()
         }
         holds = {name: Counter(it.hold for it in each.secrets) for name, each in reports.items()}
-        ends = {
+        expiries = {
             name: [it.expires for it in each.secrets if it.expires is not None]
             for name, each in reports.items()
         }
@@ -128,7 +132,7 @@ class Metrics:
         )
         yield _gauge(
             "cluster_last_success_timestamp_seconds",
-            "The end of the last pass with nothing wrong; 0 if there was none.",
+            "When the last fully successful pass ended; 0 if there was none.",
             ["cluster"],
             (((name,), _seconds(it.last_success)) for name, it in reports.items()),
         )
@@ -146,9 +150,9 @@ class Metrics:
         )
         yield _gauge(
             "certificate_expiry_timestamp_seconds",
-            "When the first certificate of the cluster's TLS Secrets ends.",
+            "When the first certificate in the cluster's TLS Secrets expires.",
             ["cluster"],
-            (((name,), min(times)) for name, times in ends.items() if times),
+            (((name,), min(times)) for name, times in expiries.items() if times),
         )
 
     def _of_passes(self, reports: Mapping[str, ClusterReport]) -> Iterator[Metric]:

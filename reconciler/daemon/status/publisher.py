@@ -1,4 +1,4 @@
-"""Passes each report on: to the board, the log, the metrics and those who asked to be told."""
+"""Sends each report to the status store, the log, the metrics and the subscribers."""
 
 import logging
 import threading
@@ -28,7 +28,7 @@ class StatusPublisher:
         self._store = store
         self._histories: dict[str, ClusterHistory] = {}
         self._lock = threading.Lock()
-        # By the cluster that met them; None for the daemon's own.
+        # By the cluster that reported them; None for the daemon's own.
         self._by_origin: dict[str | None, tuple[Sequence[Problem], Sequence[Problem]]] = {}
         self._problems: dict[Problem, None] = {}
         self._warnings: set[Problem] = set()
@@ -62,7 +62,7 @@ class StatusPublisher:
     def publish_problems(
         self, origin: str | None, problems: Sequence[Problem], warnings: Sequence[Problem]
     ) -> None:
-        """A problem is news once, however many clusters meet it."""
+        """Announces each problem once, however many clusters report it."""
         with self._lock:
             if self._by_origin.pop(origin, ((), ())) == ((), ()) and not problems and not warnings:
                 return

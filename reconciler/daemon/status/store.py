@@ -1,4 +1,4 @@
-"""The latest report of each cluster, and from those the fleet's."""
+"""Stores the latest report of each cluster, and builds the fleet's report from them."""
 
 import threading
 from collections import deque
@@ -60,7 +60,7 @@ class StatusStore:
             self._revisions.append(revision)
 
     def revisions(self) -> list[str]:
-        """Those that this process has fetched, the newest last."""
+        """Returns the commits that this process has fetched, newest last."""
         with self._lock:
             return list(self._revisions)
 

@@ -1,4 +1,4 @@
-"""What is new in a report: writes, and troubles that have begun or ended."""
+"""Finds what is new in a report: writes, and holds, failures or outages that started or ended."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ class Kind(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Transition:
-    """Of a Secret if it has a change, else of a cluster if it names one, else of a problem."""
+    """About a Secret if `change` is set, else a cluster if `cluster` is set, else a problem."""
 
     kind: Kind
     word: str  # An action, `unreachable` or `problem`.
@@ -35,10 +35,10 @@ def writes_in(report: ClusterReport) -> Iterator[Transition]:
 
 
 class ClusterHistory:
-    """The troubles that were last told of one cluster, so that each is told once."""
+    """Remembers one cluster's open holds and failures, so that each is announced once."""
 
     def __init__(self, *, applying: bool) -> None:
-        # Without --apply, a change that is pending lasts, as a trouble does.
+        # Without --apply, a pending change stays open, as a hold does.
         self._lasting = TROUBLES if applying else TROUBLES | WRITES
         self._applying = applying
         self._open: dict[SecretId, Change] = {}

@@ -1,4 +1,4 @@
-"""The operator's files, read again when they change. A bad change leaves the old ones in force."""
+"""Reloads the config and the files that it names. After an invalid change, the old ones stay."""
 
 import logging
 import threading
@@ -49,7 +49,7 @@ class FileWatch:
         self._stop = threading.Event()
 
     def follow(self, paths: Iterable[Path]) -> bool:
-        """True if they are not the ones that were being watched."""
+        """Watches `paths` from now on. Returns whether the set has changed."""
         if (wanted := set(paths)) == self._paths:
             return False
         self.stop()
@@ -69,13 +69,13 @@ class FileWatch:
 
 class Reloader:
     def __init__(self, load: Callable[[], Config], on_change: Callable[[], None]) -> None:
-        """Raises ConfigError: at the start there is nothing to fall back on."""
+        """Raises `ConfigError` for an invalid config, since there is no earlier one to keep."""
         self.problem: str | None = None
         self._load, self._on_change = load, on_change
         self._stale, self._keys_stale = threading.Event(), threading.Event()
         self._files = FileWatch(self._mark_stale)
         self._keys = FileWatch(self._mark_keys_stale)
-        self._contexts = Contexts()
+        self._contexts = PinnedContexts()
         self._read_at = time.monotonic()
         self.loaded = self._read(None)
         self._watch(self.loaded.config)
@@ -90,7 +90,7 @@ class Reloader:
         return max(0, self._read_at + interval - time.monotonic())
 
     def refresh(self, accept: Callable[[LoadedConfig], Callable[[], None]]) -> None:
-        """`accept` refuses a new setup by raising, or gives what to do once it is in force."""
+        """Reloads if needed. `accept` raises to reject a config, or returns how to switch to it."""
         if self._keys_stale.is_set():
             self._keys_stale.clear()
             self.loaded = replace(self.loaded, loader=CatalogLoader(self.loaded.settings))
@@ -165,13 +165,18 @@ class Reloader:
         self._keys.follow(self.loaded.loader.decryptor.watched_paths())
 
 
-class Contexts:
+class PinnedContexts:
+    """Keeps the daemon on the kube contexts that it started with.
+
+    Otherwise `kubectl config use-context` would send its Secrets to another cluster.
+    """
+
     def __init__(self) -> None:
         self._first: dict[Path | None, str] = {}  # By kubeconfig; None is the default one.
         self._unlisted: ClusterSettings | None = None  # The cluster of a config that lists none.
 
     def pinned(self, settings: Settings) -> Settings:
-        """With each cluster and its context spelt out."""
+        """Returns the settings with every cluster listed, and with its context named."""
         entries = tuple(map(self._with_context, settings.clusters)) or (self._current(settings),)
         return settings.model_copy(update={"clusters": entries})
 
@@ -179,7 +184,7 @@ class Contexts:
         if entry.context or entry.in_cluster:
             return entry
         if not self._first.get(entry.kubeconfig):
-            with suppress(Unreachable):  # Its cluster reports that.
+            with suppress(Unreachable):  # The cluster's worker reports the error.
                 kubeconfig = Kubeconfig.from_files(kubeconfig_paths(entry))
                 self._first[entry.kubeconfig] = kubeconfig.current_context
         return entry.model_copy(update={"context": self._first.get(entry.kubeconfig) or None})

@@ -1,4 +1,4 @@
-"""Runs one discovery entry again whenever the objects that it reads change."""
+"""Keeps the fleet current: the listed clusters, plus what each discovery entry last found."""
 
 import threading
 import time
@@ -16,8 +16,14 @@ from reconciler.daemon.watchers.config import LoadedConfig
 from reconciler.engine.fleet import Cluster, Fleet, assemble, discoverer
 from reconciler.model.report import ClusterState
 
+# Until every entry has answered, the fleet is incomplete and deletions are held. Waiting this long
+# avoids such a hold at each start.
+_FIRST_ANSWER_SECONDS = 3.0
+
 
 class DiscoveryWatcher:
+    """Runs one discovery entry again whenever the objects that it reads change."""
+
     def __init__(
         self,
         settings: Settings,
@@ -25,7 +31,7 @@ class DiscoveryWatcher:
         host: Cluster,
         on_change: Callable[[], None],
     ) -> None:
-        self.found: Sequence[Found] | None = None  # Stays in force while discovery fails.
+        self.found: Sequence[Found] | None = None  # Still used while discovery fails.
         self.failure: ClusterError | None = None
         self._settings, self._entry, self._host, self._on_change = settings, entry, host, on_change
         self._discoverer: Discoverer | None = None
@@ -35,7 +41,7 @@ class DiscoveryWatcher:
         self.loop = Loop("discovery", self._discover, self._close)
 
     def follow(self, host: Cluster) -> None:
-        """Discover again if the host has other credentials."""
+        """Runs discovery again if the host's credentials have changed."""
         before, self._host = self._host, host
         if host.access != before.access:
             self.loop.wake()
@@ -77,23 +83,20 @@ class DiscoveryWatcher:
             self._discoverer.api.close()
 
 
-# Until every entry has answered, the fleet is not whole and deletions are held. Waiting this long
-# spares such a hold at each start.
-_FIRST_ANSWER_SECONDS = 3.0
-
-
 class FleetWatcher:
+    """Runs one `DiscoveryWatcher` for each entry in the config, and merges their results."""
+
     def __init__(self, on_change: Callable[[], None]) -> None:
         self._on_change = on_change
-        self._discovery: dict[str, DiscoveryWatcher] = {}
+        self._watchers: dict[str, DiscoveryWatcher] = {}
         self._inputs: object = None
         self._fleet = Fleet({})
 
     def all(self) -> list[DiscoveryWatcher]:
-        return list(self._discovery.values())
+        return list(self._watchers.values())
 
     def fleet(self, loaded: LoadedConfig) -> Fleet:
-        """The same object for as long as nothing has changed."""
+        """Returns the current fleet, which is the same object until something changes."""
         watchers = self._follow(loaded)
         found = [watcher.found for watcher in watchers]
         failures = {index: failure for index, it in enumerate(watchers) if (failure := it.failure)}
@@ -105,18 +108,18 @@ class FleetWatcher:
 
     def _follow(self, loaded: LoadedConfig) -> list[DiscoveryWatcher]:
         settings, hosts = loaded.settings, {cluster.name: cluster for cluster in loaded.listed}
-        before, self._discovery, in_order = dict(self._discovery), {}, []
+        before, self._watchers, in_order = dict(self._watchers), {}, []
         due = time.monotonic() + _FIRST_ANSWER_SECONDS
         for entry in settings.discovery:
             host = hosts[entry.from_]
             key = repr((entry, host.place, settings.request_timeout, settings.resync_interval))
-            if watcher := self._discovery.get(key) or before.pop(key, None):
+            if watcher := self._watchers.get(key) or before.pop(key, None):
                 watcher.follow(host)
             else:
                 watcher = DiscoveryWatcher(settings, entry, host, self._on_change)
                 watcher.loop.start()
                 watcher.has_answered.wait(max(0, due - time.monotonic()))
-            self._discovery[key] = watcher
+            self._watchers[key] = watcher
             in_order.append(watcher)
         for watcher in before.values():
             watcher.loop.stop()

@@ -1,4 +1,4 @@
-"""The one thread that owns the git repo, and publishes its snapshots."""
+"""The thread that fetches the git repo and publishes its snapshots. No other uses the repo."""
 
 import re
 import time
@@ -22,9 +22,9 @@ class Fetched(NamedTuple):
 
 class Fetcher:
     def __init__(self, settings: SourceSettings, on_fetch: Callable[[bool], None]) -> None:
-        """`on_fetch` is told whether each fetch succeeded."""
+        """`on_fetch` is called after each fetch, with whether it succeeded."""
         self.settings = settings
-        self.latest: Fetched | None = None  # Stays in force while fetches fail.
+        self.latest: Fetched | None = None  # Still used while fetches fail.
         self.failure: str | None = None
         self.attempts = 0
         self._on_fetch = on_fetch
@@ -33,11 +33,11 @@ class Fetcher:
         self.loop = Loop("fetch", self._fetch, self._source.close)
 
     def serves(self, settings: SourceSettings) -> bool:
-        """Whether they differ from ours in the interval at most."""
+        """Whether `settings` equal ours, apart from the interval."""
         return settings.model_copy(update={"interval": self.settings.interval}) == self.settings
 
     def follow(self, settings: SourceSettings) -> None:
-        """Take a new interval. The commit in force stays."""
+        """Switches to a new interval, and keeps the current commit."""
         if settings != self.settings:
             self.settings, self._backoff = settings, _backoff_for(settings)
             self.loop.wake()
@@ -55,7 +55,7 @@ class Fetcher:
             )
             self._backoff.reset()
         except Exception as error:
-            # git's words can hold a duration or a port, which would make each retry a new problem.
+            # git's error may include a duration or a port. Each retry must not be a new problem.
             failure = describe(error)
             if re.sub(r"\d+", "", failure) != re.sub(r"\d+", "", self.failure or ""):
                 self.failure = failure

@@ -15,8 +15,8 @@ _ENCODED = re.compile(r"(?=[\w+/]*\d)[\w+/]{24,}=*|[\w+/]{40,}=*|\[\d+(?:,? \d+)
 _PATH = re.compile(r"(?:/?[a-z0-9]{1,24}/)+[a-z0-9]{0,24}")
 
 
-def scrub(message: str, values: Iterable[bytes]) -> str:
-    text = message[: 2 * _LONGEST]
+def scrub(said: str, values: Iterable[bytes]) -> str:
+    text = said[: 2 * _LONGEST]
     hidden = [False] * len(text)
     for start, end in _suspect_spans(text, values):
         hidden[start:end] = [True] * (end - start)
@@ -27,7 +27,7 @@ def scrub(message: str, values: Iterable[bytes]) -> str:
         if word.start() < _LONGEST
     ]
     kept = re.sub(rf"(?:{re.escape(_REDACTED)} )+(?={re.escape(_REDACTED)})", "", " ".join(words))
-    return kept + (" ..." if len(message) > _LONGEST and not kept.endswith(_REDACTED) else "")
+    return kept + (" ..." if len(said) > _LONGEST and not kept.endswith(_REDACTED) else "")
 
 
 def _suspect_spans(text: str, values: Iterable[bytes]) -> Iterator[tuple[int, int]]:

@@ -40,6 +40,10 @@ layers:                             # In order: later ones win.
     namespace: payments             # Whichever namespace its Secrets name.
   - path: "clusters/{cluster}"
     optional: true                  # The folder may be missing.
+  - path: argocd
+    follow: argocd                  # Or flux. Reads what that tool would deliver from here.
+    repo: https://git.example.com/acme/deploy
+    home: "{cluster}"               # The cluster that Argo CD calls in-cluster.
 
 clusters:
   - name: mgmt
@@ -77,6 +81,7 @@ restart_workloads: false            # Let the `restart` annotation roll workload
 allow_plaintext: false              # Accept values that were not encrypted.
 kustomize:
   name_hash: false                  # true: kustomize's suffixed names.
+  remote: refuse                    # skip: leave charts and remote bases to another tool.
 
 request_timeout: 20s                # For an API server's answer.
 expiry_warning: 14d                 # Warn of TLS certificates that end this soon.

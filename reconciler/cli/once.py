@@ -22,6 +22,7 @@ from reconciler.model.marks import DEFAULT_OWNER
 from reconciler.model.report import ClusterState, Report
 from reconciler.model.snapshot import Snapshot
 from reconciler.report.progress import Progress
+from reconciler.tasks import unread
 
 _NO_FILES = Snapshot(None, {}, lambda _: [])
 
@@ -108,10 +109,13 @@ def _pass(
         stack.enter_context(_termination_as_interrupt())
         pool = stack.enter_context(closing(Pool()))
         progress = stack.enter_context(Progress(sys.stderr))
-        return reconcile_once(
-            ReconcileContext(loader.catalog(snapshot), fleet, pass_options, pool, progress),
-            clusters,
-        )
+        catalog = loader.catalog(snapshot)
+        context = ReconcileContext(catalog, fleet, pass_options, pool, progress)
+        report = reconcile_once(context, clusters)
+        if pass_options.releasing:
+            return report
+        targets = [it.target for it in clusters if it.state is ClusterState.OK]
+        return replace(report, warnings=(*report.warnings, *unread.warnings(catalog, targets)))
 
 
 def _behind_upstream(config: Config, options: Options) -> str | None:

@@ -32,6 +32,20 @@ class LayerSettings(Section):
     """Whether the folder may be missing."""
     namespace: NamespaceName | None = None
     """Puts every Secret of the layer in this namespace, whichever one it names."""
+    follow: Literal["flux", "argocd"] | None = None
+    """Follow that tool's objects from `path`. For Argo CD, `path` may also be a glob of files."""
+    repo: Annotated[str, Field(min_length=1)] | None = None
+    """The URL by which those objects name this repo. Default: `source.url`, or git's origin."""
+    home: str | None = None
+    """The cluster that Argo CD calls in-cluster, or `{cluster}`. Optional with one cluster."""
+
+    @model_validator(mode="after")
+    def _options_fit_the_tool(self) -> Self:
+        if self.repo and not self.follow:
+            raise ValueError("`repo` needs `follow`; add that, or remove `repo`")
+        if self.home and self.follow != "argocd":
+            raise ValueError("`home` needs `follow: argocd`; add that, or remove `home`")
+        return self
 
     @field_validator("path")
     @classmethod

@@ -1,7 +1,7 @@
 """The top level of the config file, and the checks that span its sections."""
 
 from collections import Counter
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -25,7 +25,9 @@ from reconciler.model.marks import DEFAULT_OWNER
 
 class KustomizeSettings(Section):
     name_hash: bool | None = None
-    """true: kustomize's suffixed names. false: plain names. Unset: asking for one is an error."""
+    """true: kustomize's suffixed names, as in a followed layer. false: plain names."""
+    remote: Literal["refuse", "skip"] = "refuse"
+    """`skip` leaves charts and remote bases to another tool, as a followed layer does."""
 
 
 class Settings(Section):
@@ -105,6 +107,22 @@ class Settings(Section):
         for field, name in users.items():
             if name not in names:
                 raise ValueError(f"{field}: {name} is not under `clusters`; add it there")
+        return self
+
+    @model_validator(mode="after")
+    def _argocd_has_a_home(self) -> Self:
+        names = [cluster.name for cluster in self.clusters]
+        for index, layer in enumerate(self.layers):
+            if layer.follow == "argocd" and not layer.home and (len(names) > 1 or self.discovery):
+                raise ValueError(
+                    f"layers[{index}].home: is required with several clusters; name the one that "
+                    'Argo CD runs on, or write "{cluster}" if each has its own'
+                )
+            if names and layer.home not in (None, "{cluster}", *names):
+                raise ValueError(
+                    f"layers[{index}].home: is not under `clusters`; add that cluster, "
+                    "with `target: false` if it gets no Secrets"
+                )
         return self
 
     @model_validator(mode="after")

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import TypeVar
 
 from reconciler.definitions.contents import NO_PLACEMENT, Placement
-from reconciler.model.errors import Unreadable
+from reconciler.model.errors import Code, Unreadable
 from reconciler.model.identity import is_data_key, is_namespace_name, is_object_name
 from reconciler.model.marks import (
     APPROVE,
@@ -16,6 +16,9 @@ from reconciler.model.marks import (
     RECORD,
     RESTART_TOKEN,
     SUSPEND,
+    TAKE_OVER,
+    flux_marks,
+    is_create_only,
     others_protections,
 )
 from reconciler.model.selector import Selector
@@ -39,13 +42,17 @@ ANNOTATIONS = tuple(
         "copy-keys",
         "metadata-only",
         "restart",
+        "create-only",
     )
 )
 BEHAVIOR = "kustomize.config.k8s.io/behavior"
-WANTS_A_KEY = "is encrypted, and there is no key for it"
 
 # With these Flux leaves the live Secret alone, so obeying git would overwrite it.
-_FLUX_HANDS_OFF = {"ssa": ("ignore", "ifnotpresent"), "reconcile": ("disabled",)}
+_FLUX_HANDS_OFF = {"ssa": "ignore", "reconcile": "disabled"}
+
+
+class _NeedsKey(Unreadable):
+    code = Code.NEEDS_KEY
 
 
 def is_steering(annotation: str) -> bool:
@@ -61,8 +68,10 @@ def check_spelling(labels: Mapping[str, str], annotations: Mapping[str, str]) ->
     for key in annotations:
         if key in (SUSPEND, APPROVE, RECORD, RESTART_TOKEN):
             raise Unreadable(f"the annotation {key} belongs on the live Secret; remove it here")
+        if key == TAKE_OVER:
+            raise Unreadable(f"the annotation {key} works only in a layer with `follow`; remove it")
         if key not in ANNOTATIONS and _resembles_ours(key):
-            (nearest,) = get_close_matches(key.lower(), ANNOTATIONS, n=1, cutoff=0)
+            (nearest,) = get_close_matches(key.lower(), [*ANNOTATIONS, TAKE_OVER], n=1, cutoff=0)
             raise Unreadable(f"the annotation {key} is unknown; did you mean {nearest}?")
 
 
@@ -77,7 +86,7 @@ def placement_of(annotations: object) -> Placement:
         return NO_PLACEMENT
     if not isinstance(annotations, dict):
         raise Unreadable("metadata.annotations must be a mapping")
-    check_spelling({}, {str(key): "" for key in annotations})
+    check_spelling({}, {str(key): "" for key in annotations if key != TAKE_OVER})
     layer = _read(annotations, "layer", _one_of(merge=False, replace=True))
     spelt = str(annotations.get(BEHAVIOR) or "create")
     if spelt not in {"create", "unspecified", "merge", "replace"}:
@@ -96,9 +105,8 @@ def placement_of(annotations: object) -> Placement:
 def steering_of(labels: Mapping[str, str], annotations: Mapping[str, str]) -> Steering:
     if not labels and not annotations:
         return NO_STEERING
-    marks = {**labels, **annotations}
-    for name, values in _FLUX_HANDS_OFF.items():
-        if marks.get(FLUX + name, "").lower() in values:
+    for name, value in _FLUX_HANDS_OFF.items():
+        if value in flux_marks(name, labels, annotations):
             raise Unreadable(
                 f"{FLUX}{name} asks that the live Secret be left alone, which is not supported; "
                 f"remove it, or remove the values and set {PREFIX}metadata-only"
@@ -114,6 +122,8 @@ def steering_of(labels: Mapping[str, str], annotations: Mapping[str, str]) -> St
         metadata_only=_read(annotations, "metadata-only", switch),
         copy_from=_read(annotations, "copy-from", _source_template),
         copy_keys=_read(annotations, "copy-keys", _key_choices),
+        create_only=is_create_only(labels, annotations)
+        or _read(annotations, "create-only", switch),
     )
 
 
@@ -121,11 +131,11 @@ def _read(annotations: Mapping[str, object], name: str, parse: Callable[[str], T
     if PREFIX + name not in annotations:
         return None
     text = annotations[PREFIX + name]
+    if isinstance(text, Ciphertext):
+        raise _NeedsKey(f"the annotation {PREFIX}{name} is encrypted, and there is no key for it")
     try:
         if not isinstance(text, str):
             raise ValueError("must be text; put it in quotes")
-        if isinstance(text, Ciphertext):
-            raise ValueError(WANTS_A_KEY)
         return parse(text.strip())
     except ValueError as error:
         raise Unreadable(f"the annotation {PREFIX}{name} {error}") from None

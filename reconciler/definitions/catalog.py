@@ -2,7 +2,7 @@
 
 import itertools
 import threading
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from reconciler import sops
 from reconciler.config.fleet import LayerSettings
@@ -13,7 +13,12 @@ from reconciler.definitions.layer_cache import LayerCache
 from reconciler.model.errors import Problem
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.target import Target
+from reconciler.model.wanted import ReadVariables
 
+if TYPE_CHECKING:
+    from reconciler.definitions.follow.layers import FollowedLayers
+
+_ANY_CLUSTER = Target("{cluster}")
 _generations = itertools.count(1)
 
 
@@ -67,22 +72,44 @@ class Catalog:
         self.snapshot = files.snapshot
         self._contents: dict[str, Contents | None] = {}
         self._locks: dict[str, threading.Lock] = {}
+        self._followed: FollowedLayers | None = None
+        if any(entry.follow for entry in settings.layers):
+            from reconciler.definitions.follow import layers
 
-    def layers_for(self, target: Target) -> tuple[Layer, ...]:
-        """Those that select the cluster, in order, less the optional ones that are missing."""
+            self._followed = layers.FollowedLayers(
+                files, settings, builds.followed(files, settings)
+            )
+
+    def layers_for(
+        self, target: Target, read_variables: ReadVariables | None = None
+    ) -> tuple[Layer, ...]:
+        """Those that select the cluster, in order, less the optional ones that are missing.
+
+        A followed layer may use live variables. Without `read_variables`, those last read count.
+        """
         layers = (
-            self.layer(entry, entry.path.replace("{cluster}", target.name))
+            self.layer(entry, entry.path.replace("{cluster}", target.name), target, read_variables)
             for entry in self.settings.layers
             if entry.clusters is None or entry.clusters.matches(target.labels)
         )
         return tuple(filter(None, layers))
 
-    def layer(self, entry: LayerSettings, path: str) -> Layer | None:
+    def layer(
+        self,
+        entry: LayerSettings,
+        path: str,
+        target: Target = _ANY_CLUSTER,
+        read_variables: ReadVariables | None = None,
+    ) -> Layer | None:
+        """Only a followed layer depends on the cluster."""
         folder = join(self.snapshot.root, path)
-        with self._locks.setdefault(folder, threading.Lock()):
-            if folder not in self._contents:
-                self._contents[folder] = self._read(folder)
-        contents = self._contents[folder]
+        if entry.follow and self._followed:
+            contents = self._followed.read(entry, folder, target, read_variables)
+        else:
+            with self._locks.setdefault(folder, threading.Lock()):
+                if folder not in self._contents:
+                    self._contents[folder] = self._read(folder)
+            contents = self._contents[folder]
         if contents is None and (entry.optional or not path):
             return None if path else Layer(".", entry.namespace, Contents())
         if contents is None:
@@ -96,7 +123,8 @@ class Catalog:
     @property
     def worth_rereading(self) -> bool:
         """Whether a file failed in a way that may pass, as when a key service was down."""
-        read = filter(None, list(self._contents.values()))
+        read = [*filter(None, list(self._contents.values()))]
+        read += self._followed.contents() if self._followed else ()
         return any(not fault.invalid for contents in read for fault in contents.faults)
 
     def _read(self, folder: str) -> Contents | None:

@@ -90,8 +90,17 @@ class Composer:
         secrets = dict(self._secrets)
         remarks = dict(sorted(self._remarks.items()))
         unknown = {name: said.unknown for name, said in remarks.items() if said.unknown}
+        for layer in site.layers:
+            for claim, reason in layer.contents.left_alone.items():
+                home = site.home(layer, claim.namespace, fans_out=False)
+                namesakes = layer.contents.by_name.get(claim.name, ())
+                is_defined = any(it.namespace == claim.namespace for it in namesakes)
+                if home and site.target.covers(home) and not is_defined:
+                    secrets[SecretId(home, claim.name)] = Blocked(reason, "", left_alone=True)
         for depth, fault in faults:
-            blocked = _blocked_by(fault.problem, invalid=fault.invalid)
+            blocked = replace(
+                _blocked_by(fault.problem, invalid=fault.invalid), scoped=fault.scoped
+            )
             for claim in fault.claims:
                 if (
                     claim.clusters
@@ -107,7 +116,8 @@ class Composer:
                     for namespace in self._namespaces_of.get(claim.name, ()):
                         secrets[SecretId(namespace, claim.name)] = blocked
         file_problems = [fault.problem for _, fault in faults]
-        broken = file_problems + [said.problems[0] for said in remarks.values() if said.broken]
+        broken = [fault.problem for _, fault in faults if not fault.scoped]
+        broken += [said.problems[0] for said in remarks.values() if said.broken]
         warnings = [warning for layer in site.layers for warning in layer.contents.warnings]
         warnings += (warning for said in remarks.values() for warning in said.warnings)
         outside = [name for name, said in remarks.items() if said.outside]
@@ -124,6 +134,7 @@ class Composer:
             out_of_reach=frozenset(outside),
             problems=tuple(dict.fromkeys(problems)),
             warnings=tuple(dict.fromkeys(warnings)),
+            objects={k: it for layer in site.layers for k, it in layer.contents.objects.items()},
         )
 
 
@@ -142,6 +153,8 @@ def _changed_names(before: ClusterLayers, after: ClusterLayers) -> set[str]:
 def _overlaps(layers: Sequence[Layer]) -> Iterator[tuple[int, Fault]]:
     for pair in combinations(enumerate(layers), 2):
         (_, first), (_, second) = pair
+        if first.contents.objects and second.contents.objects:
+            continue  # Followed objects may share a file, as two of one layer do.
         shared = first.contents.secret_files & second.contents.secret_files
         message = (
             f"both the layers {first.path} and {second.path} reach this file; "
@@ -173,7 +186,7 @@ def _combined(
     try:
         wanted = combine(chain)
     except Unreadable as error:
-        problem = Problem(last.file, f"Secret {last.name}: {error}")
+        problem = Problem.about(last.name, last.file, error)
         remarks.problems.append(problem)
         remarks.broken = True
         return _blocked_by(problem, invalid=True)
@@ -189,7 +202,7 @@ def _combined(
         )
         notes.append(f"no workload is restarted, because {cause}")
         wanted = replace(wanted, steering=replace(wanted.steering, restart=False))
-    remarks.warnings += (Problem(last.file, f"Secret {last.name}: {note}") for note in notes)
+    remarks.warnings += (Problem.about(last.name, last.file, note) for note in notes)
     return wanted
 
 

@@ -5,16 +5,15 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cached_property
 
-from reconciler.model.errors import Problem
+from reconciler.model.errors import Code, Problem
 from reconciler.model.identity import OwnerReference
 from reconciler.model.selector import Selector
 from reconciler.model.target import Target
 from reconciler.model.value import Value
-from reconciler.model.wanted import NO_STEERING, Steering
+from reconciler.model.wanted import NO_STEERING, Blocked, Steering
 
 KUSTOMIZATION_NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 NEEDS_HASH = "kustomize.config.k8s.io/needs-hash"
-HASH_UNKNOWN = "without keys, its name is shown without its hash"
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +64,8 @@ class Definition:
     steering: Steering = NO_STEERING
     other_files: tuple[str, ...] = ()
     key_files: Mapping[str, str] | None = None
+    objects: tuple[str, ...] = ()  # The chain of Flux or Argo CD objects that leads to it.
+    variables: tuple[tuple[str, str], ...] = ()  # Those that it uses, each with its source.
 
     @property
     def claim(self) -> "Claim":
@@ -97,6 +98,7 @@ class Fault:
     # another cluster may be on its way here. None: it could hold any.
     mentions: frozenset[str] | None = None
     invalid: bool = False  # Read in full, but not a valid Secret: `failed`, not `held`.
+    scoped: bool = False  # It holds only the deletions of its own followed object.
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,6 +107,8 @@ class Contents:
     faults: tuple[Fault, ...] = ()
     warnings: tuple[Problem, ...] = ()
     reached: frozenset[str] = field(default_factory=frozenset)  # Every file that was looked at.
+    left_alone: Mapping[Claim, str] = field(default_factory=dict)  # Each with the reason.
+    objects: Mapping[str, Blocked | None] = field(default_factory=dict)  # As in `Desired`.
 
     @cached_property
     def by_name(self) -> Mapping[str, list[Definition]]:
@@ -132,4 +136,4 @@ class Contents:
 
 def sealed_contents(path: str) -> Contents:
     message = "its Secrets' names are encrypted and there is no key for it, so it was not read"
-    return Contents(warnings=(Problem(path, message),))
+    return Contents(warnings=(Problem(path, message, Code.NAMES_UNKNOWN),))

@@ -66,7 +66,8 @@ def _problem(path: str, effect: str) -> Problem:
     return Problem(
         path,
         f"this kustomization {effect}is not followed, because no kustomization.yaml at the top of "
-        "the layer leads to it; add one, make its folder a layer, or put that in `source.ignore`",
+        "the layer leads to it; if Flux or Argo CD builds it, set the layer's `follow`, and "
+        "otherwise add one, make its folder a layer, or put that in `source.ignore`",
     )
 
 

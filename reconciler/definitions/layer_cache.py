@@ -1,6 +1,7 @@
 """What each layer's folder held at the last commit, so that only changes are read again."""
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from reconciler.config.settings import Settings
 from reconciler.definitions.contents import KUSTOMIZATION_NAMES, Contents, Definition
@@ -8,16 +9,28 @@ from reconciler.definitions.files import Files, join
 from reconciler.definitions.folder import Reading, read_folder
 from reconciler.model.equality import same_content
 
+if TYPE_CHECKING:
+    from reconciler.definitions.follow.builds import Builds
+
 
 class LayerCache:
     def __init__(self) -> None:
         self._last: dict[str, tuple[object, Contents]] = {}
         self._readings: dict[str, Reading] = {}
+        self._followed: Builds | None = None
 
     def copy(self) -> "LayerCache":
         other = LayerCache()
         other._last, other._readings = self._last.copy(), self._readings.copy()
+        other._followed = self._followed
         return other
+
+    def followed(self, files: Files, settings: Settings) -> "Builds":
+        """The builds of followed objects for a new snapshot."""
+        from reconciler.definitions.follow.builds import Builds
+
+        self._followed = Builds(files, settings.kustomize.name_hash, self._followed)
+        return self._followed
 
     def read(self, folder: str, files: Files, settings: Settings) -> Contents:
         if any(join(folder, name) in files.snapshot.entries for name in KUSTOMIZATION_NAMES):

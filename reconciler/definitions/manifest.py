@@ -19,12 +19,10 @@ from reconciler.definitions.detect import (
     may_be_cut_short,
 )
 from reconciler.model import identity
-from reconciler.model.errors import Problem, Unreadable
+from reconciler.model.errors import Code, Problem, Unreadable
 from reconciler.model.identity import OwnerReference
 from reconciler.model.marks import LAST_APPLIED
 from reconciler.model.value import Ciphertext, SealedValue, SecretText, SecretTimestamp, Value
-
-IN_CLEAR = "was never encrypted"
 
 _FIELDS = ("apiVersion", "kind", "metadata", "type", "immutable", "data", "stringData")
 _METADATA_FIELDS = ("name", "namespace", "labels", "annotations", "ownerReferences")
@@ -45,6 +43,10 @@ _SOPS_KEY = re.compile(r"sops_(?:mac|lastmodified|\w+__list_\d+__\w+)")
 _EMPTY: Mapping[str, str] = {}
 
 
+class _InClear(Unreadable):
+    code = Code.PLAINTEXT
+
+
 def define(documents: Iterable[Document], *, allow_plaintext: bool) -> Contents:
     definitions: list[Definition] = []
     faults: list[Fault] = []
@@ -55,13 +57,12 @@ def define(documents: Iterable[Document], *, allow_plaintext: bool) -> Contents:
             definitions.append(_definition(document, allow_plaintext, notes))
         except Unreadable as error:
             claim = claim_of(document.body)
-            subject = f"Secret {claim.name}" if claim else "a Secret"
-            problem = Problem(document.file, f"{subject}: {error}")
+            problem = Problem.about(claim.name if claim else None, document.file, error, error.code)
             opaque = not claim or may_be_cut_short(document.body)
             faults.append(Fault(problem, (claim,) if claim else (), opaque=opaque, invalid=True))
         else:
             name = definitions[-1].name
-            warnings += (Problem(document.file, f"Secret {name}: {note}") for note in notes)
+            warnings += (Problem.about(name, document.file, note) for note in notes)
     return Contents(tuple(definitions), tuple(faults), tuple(warnings))
 
 
@@ -156,15 +157,29 @@ def _data(body: Mapping[str, object], allow_plaintext: bool, notes: list[str]) -
             try:
                 if _SOPS_KEY.fullmatch(key):
                     raise ValueError("is SOPS metadata, left by a file that was not decrypted")
-                data[key] = _value(given, section == "data", allow_plaintext)
+                data[key] = _value(given, section == "data")
             except ValueError as error:
                 raise Unreadable(f"{section}.{key} {error}") from None
+            if given and not (allow_plaintext or isinstance(given, SecretText | Ciphertext)):
+                raise _never_encrypted(f"{section}.{key}", str(given))
             if isinstance(given, SecretTimestamp):
                 notes.append(f"sops has respelled {section}.{key} as a timestamp; put it in quotes")
     return data
 
 
-def _value(given: object, is_base64: bool, allow_plaintext: bool) -> Value:
+def _never_encrypted(field: str, text: str) -> Unreadable:
+    if "${" in text:  # With `allow_plaintext`, the placeholder itself would be written.
+        return Unreadable(
+            f"{field} was never encrypted, and holds a ${{...}} placeholder; that is filled in "
+            "only in a layer with `follow: flux`, by a Kustomization with `postBuild`"
+        )
+    return _InClear(
+        f"{field} was never encrypted; encrypt the file with sops and check that its rule covers "
+        "this key, or set `allow_plaintext: true`"
+    )
+
+
+def _value(given: object, is_base64: bool) -> Value:
     if isinstance(given, Ciphertext):
         return SealedValue(given.encode())
     if given is None:
@@ -184,11 +199,6 @@ def _value(given: object, is_base64: bool, allow_plaintext: bool) -> Value:
         raise ValueError(
             "is still SOPS ciphertext: the file has lost its sops block, or the value was "
             "encrypted twice; restore the file, or set the value again with sops"
-        )
-    if given and not isinstance(given, SecretText) and not allow_plaintext:
-        raise ValueError(
-            f"{IN_CLEAR}; encrypt the file with sops and check that its rule covers "
-            "this key, or set `allow_plaintext: true`"
         )
     return Value(content)
 

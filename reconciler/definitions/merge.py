@@ -54,6 +54,7 @@ def _alone(link: LayeredDefinition) -> Wanted:
         immutable=definition.immutable,
         owners=definition.owners,
         steering=definition.steering,
+        objects=definition.objects,
     )
 
 
@@ -68,6 +69,7 @@ def _merged(earlier: Wanted, later: Wanted) -> Wanted:
         immutable=earlier.immutable if later.immutable is None else later.immutable,
         owners=tuple({owner.id: owner for owner in earlier.owners + later.owners}.values()),
         steering=_merged_steering(earlier.steering, later.steering),
+        objects=later.objects or earlier.objects,
     )
 
 

@@ -66,7 +66,7 @@ class ClusterLayers:
                 try:
                     spots = list(self._spots(definition, layer))
                 except Unreadable as error:
-                    problem = Problem(definition.file, f"Secret {name}: {error}")
+                    problem = Problem.about(name, definition.file, error)
                     placing.lost.append((problem, error))
                     continue
                 for namespace, fanned in spots:
@@ -91,8 +91,8 @@ class ClusterLayers:
             yield home, False
         elif not fans_out:
             raise Unreadable(
-                "it names no namespace; set metadata.namespace, or `default_namespace` "
-                "in the config"
+                "it names no namespace; if Flux or Argo CD gives it one, set the layer's `follow`, "
+                "and otherwise set metadata.namespace or `default_namespace`"
             )
         if not fans_out:
             return
@@ -160,11 +160,12 @@ def _named_wins(chain: list[LayeredDefinition], address: SecretAddress) -> list[
 
 
 def may_hide(catalog: Catalog, target: Target, name: str) -> bool:
-    """Whether a broken file of the cluster's layers may define the name."""
-    return any(
+    """Whether a broken file or a suspended object of the cluster's layers may define the name."""
+    layers = catalog.layers_for(target)
+    return any(it.name == name for layer in layers for it in layer.contents.left_alone) or any(
         any(claim.name == name for claim in fault.claims)
         or (fault.opaque and (fault.mentions is None or name in fault.mentions))
-        for layer in catalog.layers_for(target)
+        for layer in layers
         for fault in layer.contents.faults
     )
 

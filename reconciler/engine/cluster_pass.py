@@ -216,4 +216,6 @@ class _Pass:
         for name, expires in sorted(expiring):
             day = f"{datetime.fromtimestamp(expires, UTC):%Y-%m-%d}"
             verb = "expired" if expires < now else "expires"
-            yield Problem(None, f"the certificate in the Secret {name} {verb} on {day}; renew it")
+            yield Problem(
+                None, f"the certificate in the Secret {name} {verb} on {day}; renew it", secret=name
+            )

@@ -1,11 +1,15 @@
 """From a cluster to the commit that it should have, and the Secrets that this commit defines."""
 
+from functools import partial
+
 from reconciler.cluster import namespaces as namespace_requests
+from reconciler.cluster import variables
 from reconciler.definitions.desired import DesiredState, ReadSources, desired_for
 from reconciler.definitions.placement import Namespaces
 from reconciler.engine.cluster_state import ClusterCache, WatchTarget
 from reconciler.engine.context import ReconcileContext
-from reconciler.model.wanted import Desired
+from reconciler.model.identity import VariableSource
+from reconciler.model.wanted import Desired, VariableValues
 
 
 def desired_state(
@@ -14,9 +18,8 @@ def desired_state(
     """Also returns the namespaces that fan-outs were matched with, which the planner must share."""
     target = cache.cluster.target
     catalog = context.catalog_for(target.name)
-    by_labels = bool(target.namespaces) and any(
-        layer.contents.selects_namespaces for layer in catalog.layers_for(target)
-    )
+    layers = catalog.layers_for(target, partial(_read_variables, cache))
+    by_labels = bool(target.namespaces) and any(it.contents.selects_namespaces for it in layers)
     namespaces = cache.inventory.namespaces(with_labels=by_labels)
     if by_labels:
         cache.watch_targets.update(
@@ -28,3 +31,9 @@ def desired_state(
         catalog, target, namespaces, context.fleet.targets, read_sources, composer=cache.composer
     )
     return state, namespaces
+
+
+def _read_variables(cache: ClusterCache, source: VariableSource) -> VariableValues:
+    if path := variables.collection_path(source):
+        cache.watch_targets.add(WatchTarget(path, source.name))
+    return variables.read(cache.api, source)

@@ -41,6 +41,10 @@ class Cluster:
     kubectl_flags: tuple[str, ...] = ()  # So that a printed command reaches no other cluster.
     reload: Callable[[], Access] | None = field(default=None, compare=False)
 
+    def __post_init__(self) -> None:
+        if self.access and self.target.server != self.access.server:
+            object.__setattr__(self, "target", replace(self.target, server=self.access.server))
+
     @property
     def name(self) -> str:
         return self.target.name

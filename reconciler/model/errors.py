@@ -4,7 +4,8 @@ Library exceptions can quote their input, so raise these `from None`.
 """
 
 import traceback
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from enum import StrEnum
 from pathlib import PurePath
 
 
@@ -20,8 +21,21 @@ class SourceError(ReconcilerError):
     """The repo could not be fetched, read or trusted."""
 
 
+class Code(StrEnum):
+    """Identifies a problem or warning to the code that handles it, whatever its wording."""
+
+    NOTE = "note"  # Something is skipped on purpose, and needs no action.
+    PLAINTEXT = "plaintext"  # A value was never encrypted.
+    EMPTY = "empty"  # A file has nothing in it.
+    NEEDS_KEY = "needs-key"  # Without keys, an encrypted annotation could not be checked.
+    NAMES_UNKNOWN = "names-unknown"  # Without keys or a cluster, a file's Secrets were left out.
+    HASH_UNKNOWN = "hash-unknown"  # Without keys, a name is shown without its hash.
+
+
 class Unreadable(ReconcilerError):
     """A file cannot be read. The message leaves out the file's name: callers add it."""
+
+    code: Code | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +44,15 @@ class Problem:
 
     file: str | None
     message: str
+    code: Code | None = field(default=None, compare=False)
+    secret: str | None = field(default=None, compare=False)  # The name of the one that it is about.
+
+    @classmethod
+    def about(
+        cls, secret: str | None, file: str, message: object, code: Code | None = None
+    ) -> "Problem":
+        subject = f"Secret {secret}" if secret else "a Secret"
+        return cls(file, f"{subject}: {message}", code, secret)
 
     def __str__(self) -> str:
         return f"{self.file}: {self.message}" if self.file else self.message

@@ -35,6 +35,17 @@ class SecretAddress(NamedTuple):
         return f"{self.cluster}/{self.namespace}/{self.name}"
 
 
+class VariableSource(NamedTuple):
+    """A ConfigMap or Secret that a Flux Kustomization takes variables from."""
+
+    kind: str
+    namespace: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.namespace}/{self.name}"
+
+
 class OwnerId(NamedTuple):
     """Identifies an owner without its UID or API version, so that it survives a restore."""
 

@@ -8,6 +8,9 @@ YAML_DEPTH = 100
 YAML_NODES = 1_000_000  # In one file, after its aliases are expanded.
 KUSTOMIZATION_DEPTH = 50
 KUSTOMIZATION_STEPS = 100_000  # Kustomizations and files visited for one layer, repeats counted.
+OBJECTS = 5_000  # Of Flux or Argo CD, in one followed layer.
+OBJECT_DEPTH = 50
+TREE_STEPS = 1_000_000  # As KUSTOMIZATION_STEPS, for all objects of one followed layer.
 FAN_OUT = 10_000  # Namespaces that one definition is copied to on one cluster.
 
 # The API server's own.

@@ -12,6 +12,8 @@ PROTECT = PREFIX + "protect"
 SUSPEND = PREFIX + "suspend"
 APPROVE = PREFIX + "approve"
 RESTART_TOKEN = PREFIX + "restart-token"
+CREATE_ONLY = PREFIX + "create-only"
+TAKE_OVER = PREFIX + "take-over"
 
 # Holds every value of the Secret in clear.
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
@@ -24,10 +26,20 @@ _ARGO_OPTIONS = "argocd.argoproj.io/sync-options"
 _ARGO_KEEPS = frozenset({"Prune=false", "Prune=confirm"})
 
 
+def flux_marks(name: str, labels: Mapping[str, str], annotations: Mapping[str, str]) -> set[str]:
+    """The values of one of Flux's marks, which it reads in any letter case from either place."""
+    key = FLUX + name
+    return {str(marks[key]).lower() for marks in (labels, annotations) if key in marks}
+
+
+def is_create_only(labels: Mapping[str, str], annotations: Mapping[str, str]) -> bool:
+    return "ifnotpresent" in flux_marks("ssa", labels, annotations)
+
+
 def others_protections(labels: Mapping[str, str], annotations: Mapping[str, str]) -> list[str]:
     """The marks that keep Flux or Argo CD from pruning a Secret, and so keep us from it too."""
     found = []
-    if any(marks.get(_FLUX_PRUNE, "").lower() == "disabled" for marks in (labels, annotations)):
+    if "disabled" in flux_marks("prune", labels, annotations):
         found.append(_FLUX_PRUNE)
     if not _ARGO_KEEPS.isdisjoint(annotations.get(_ARGO_OPTIONS, "").replace(",", " ").split()):
         found.append(_ARGO_OPTIONS)

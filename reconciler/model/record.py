@@ -32,6 +32,7 @@ class Record:
     # The definition's own prune rules, which are needed after the definition is gone.
     prune_unknown_keys: bool | None = None
     keep_keys: tuple[str, ...] = ()
+    objects: tuple[str, ...] = ()  # The chain of Flux or Argo CD objects that led to it.
 
     def dump(self) -> str:
         fields: dict[str, object] = {
@@ -53,6 +54,8 @@ class Record:
             fields["pruneKeys"] = "unknown" if self.prune_unknown_keys else "owned"
         if self.keep_keys:
             fields["keepKeys"] = self.keep_keys
+        if self.objects:
+            fields["objects"] = self.objects
         return json.dumps(fields, separators=(",", ":"))
 
     @classmethod
@@ -81,6 +84,7 @@ class Record:
                 immutable=fields.get("immutable") is True,
                 prune_unknown_keys={"unknown": True, "owned": False}.get(fields.get("pruneKeys")),
                 keep_keys=_names(fields.get("keepKeys", [])),
+                objects=_names(fields.get("objects", [])),
             )
         except (ValueError, TypeError, KeyError, RecursionError):
             return None

@@ -28,3 +28,4 @@ class Snapshot:
         str  # Where a folder is, with the links on its path followed.
     )
     warnings: tuple[str, ...] = ()
+    origin: Callable[[], str | None] = lambda: None  # The URL that a checkout was cloned from.

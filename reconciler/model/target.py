@@ -13,6 +13,7 @@ class Target:
     prune_unknown_keys: bool = False
     delete_secrets: bool = False
     max_deletions: int = 10
+    server: str | None = None  # Its address, by which Argo CD's objects may name it.
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "labels", {**self.labels, "name": self.name})

@@ -34,6 +34,29 @@ class Ciphertext(str):
     __slots__ = ()
 
 
+class Unresolved(str):
+    """A text whose variables could not be filled in. It is an error only where it is used."""
+
+    reason: str
+    invalid: bool  # False: the variable's source could not be read, which may pass.
+
+    def __new__(cls, template: str, reason: str, *, invalid: bool) -> "Unresolved":
+        text = super().__new__(cls, template)
+        text.reason, text.invalid = reason, invalid
+        return text
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Unresolved) and (self[:], self.reason) == (other[:], other.reason)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = str.__hash__
+
+    def __repr__(self) -> str:
+        return "<unresolved>"
+
+
 def digest(content: bytes) -> bytes:
     """A fingerprint for comparisons within this process. Never print or store it."""
     return hashlib.blake2b(content, key=_DIGEST_KEY, digest_size=16).digest()

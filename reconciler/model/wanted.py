@@ -1,10 +1,10 @@
 """What git wants of one cluster."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from reconciler.model.errors import Problem
-from reconciler.model.identity import OwnerReference, SecretAddress, SecretId
+from reconciler.model.identity import OwnerReference, SecretAddress, SecretId, VariableSource
 from reconciler.model.value import Value
 
 OPAQUE = "Opaque"
@@ -24,6 +24,8 @@ class Steering:
     metadata_only: bool | None = None
     copy_from: str | None = None  # With its placeholders.
     copy_keys: tuple[tuple[str, str], ...] | None = None  # The copy's key, then the source's.
+    create_only: bool | None = None
+    take_over: str | None = None  # The followed tool that hands it over.
 
 
 NO_STEERING = Steering()
@@ -44,6 +46,7 @@ class Wanted:
     copy_of: SecretAddress | None = None
     expires: int | None = None  # Of a TLS certificate, in Unix seconds.
     warning: str | None = None
+    objects: tuple[str, ...] = ()  # The chain of Flux or Argo CD objects that leads to it.
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +56,12 @@ class Blocked:
     reason: str
     remedy: str
     invalid: bool = False
+    scoped: bool = False  # The error is within one followed object, and holds no other's deletions.
+    left_alone: bool = False  # No error: another tool has it, or its object is suspended.
+
+
+VariableValues = Mapping[str, str] | Blocked | None  # None: the source does not exist.
+ReadVariables = Callable[[VariableSource], VariableValues]
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +78,21 @@ class Desired:
     out_of_reach: frozenset[str] = frozenset()
     problems: tuple[Problem, ...] = ()
     warnings: tuple[Problem, ...] = ()
+    # Each followed object. If it is broken, suspended or skipped: why nothing of it is pruned.
+    objects: Mapping[str, Blocked | None] = field(default_factory=dict)
+
+    def doubt_about(self, name: str, objects: tuple[str, ...]) -> Blocked | None:
+        """Why a Secret that these objects delivered may still be wanted, though none defines it."""
+        for title in objects:
+            blocked = self.objects.get(title)
+            if blocked and (blocked.left_alone or title == objects[-1]):
+                return blocked
+        if unknown := self.unknown_names.get(name) or self.unknown_rest:
+            return unknown
+        if objects and objects[-1] in self.objects:
+            return None
+        # Its object is gone or was never recorded, so a broken one may be its successor.
+        return next((it for it in self.objects.values() if it and not it.left_alone), None)
 
 
 @dataclass(frozen=True, slots=True)

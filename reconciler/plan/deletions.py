@@ -111,7 +111,9 @@ def to_all_deletions(steps: Iterable[Step], desired: Desired, policy: Policy) ->
         reason = "git is not known to define any Secret at all for this cluster"
         remedy = "Check the ref, the path and the layers, then lift the hold."
         found.append(Objection(Hold.DELETION_LIMIT, reason, remedy))
-    if failed := [step.change.id for step in steps if step.action is Action.FAILED]:
+    failed = [step.change.id for step in steps if step.action is Action.FAILED]
+    # The planner has already held the deletions that a followed object's error may explain.
+    if failed := [it for it in failed if not getattr(desired.secrets.get(it), "scoped", False)]:
         found.append(incomplete(min(failed)))
     return found
 

@@ -43,6 +43,7 @@ def declaration(
         immutable=full and bool(wanted.immutable),
         prune_unknown_keys=steering.prune_unknown_keys,
         keep_keys=steering.keep_keys or (),
+        objects=wanted.objects,
     )
     return Write(
         record=record,
@@ -54,6 +55,20 @@ def declaration(
         if steering.protect
         else wanted.annotations,
         owners=owners,
+    )
+
+
+def without_data(write: Write, live: Live, policy: Policy) -> Write:
+    """The write to a create-only Secret that exists. The record keeps the keys that git gave it."""
+    assert write.record
+    record = own_record(live, policy.owner)
+    keys = live.digests.keys() & {*write.record.keys, *(record.keys if record else ())}
+    return replace(
+        write,
+        record=replace(write.record, keys=tuple(sorted(keys))),
+        type=write.type and live.type,
+        immutable=live.immutable or None,
+        data={},
     )
 
 
@@ -84,7 +99,8 @@ def difference(
         dropped_annotations.add(RESTART_TOKEN)
     elif token := live.annotations.get(RESTART_TOKEN):
         write = replace(write, annotations={**write.annotations, RESTART_TOKEN: token})
-    keys = _key_changes(wanted, live, record, policy) if full else NO_CHANGES
+    has_data = full and not wanted.steering.create_only
+    keys = _key_changes(wanted, live, record, policy) if has_data else NO_CHANGES
     # An adoption always adds the owner label, so the report leaves it out.
     labels = _compare(write.labels if record else wanted.labels, live.labels, dropped_labels)
     annotations = _compare(write.annotations, live.annotations, dropped_annotations)

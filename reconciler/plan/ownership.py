@@ -76,7 +76,10 @@ def rivals(live: Live, wanted: Wanted | None, owner: str) -> Rivals:
     for reference in live.owners:
         if reference.controller and reference.id not in declared:
             marks[Part("ownerReferences", reference.uid)] = f"its controller {reference.id}"
-    return Rivals(tuple(dict.fromkeys([*names, *marks.values()])), frozenset(marks))
+    handed_over_by = wanted.steering.take_over if wanted else None
+    # A Secret of a HelmRelease has Flux's labels too, but Helm's marks still hold it.
+    names += (tool for tool in marks.values() if tool != handed_over_by)
+    return Rivals(tuple(dict.fromkeys(names)), frozenset(marks))
 
 
 def _reconciler_of(live: Live) -> set[str]:

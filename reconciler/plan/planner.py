@@ -118,6 +118,8 @@ class Planner:
         owners: tuple[OwnerReference, ...],
     ) -> tuple[Step, list[Objection]]:
         write = difference.declaration(secret, wanted, owners, self.policy)
+        if live and wanted.steering.create_only:
+            write = difference.without_data(write, live, self.policy)
         if live is None:
             return difference.creation(secret, wanted, write), []
         record = own_record(live, self.policy.owner)
@@ -181,7 +183,7 @@ class Planner:
             if not namespace or namespace.terminating:
                 return None
         desired, policy = self.desired, self.policy
-        if unknown := desired.unknown_names.get(live.id.name) or desired.unknown_rest:
+        if unknown := desired.doubt_about(live.id.name, record.objects):
             return self._blocked(live.id, live, unknown)
         held_by = list(objections.to_any_write(live.id, live, policy, self._other_cluster))
         if not policy.target.answers_to(record.cluster):
@@ -216,7 +218,11 @@ class Planner:
         held_by += objections.to_destroying(foreign)
         return self.policy.judge(replace(step, counts_as_deletion=True), held_by)
 
-    def _blocked(self, secret: SecretId, live: Live | None, blocked: Blocked) -> Step:
+    def _blocked(self, secret: SecretId, live: Live | None, blocked: Blocked) -> Step | None:
+        if blocked.left_alone:
+            is_ours = live and own_record(live, self.policy.owner)
+            kept = Change(secret, Action.UNCHANGED, reason=blocked.reason)
+            return Step(kept, None, live) if is_ours else None
         step = Step(Change(secret, Action.HELD), None, live)
         if blocked.invalid:
             return step.ending(Action.FAILED, blocked.reason, blocked.remedy)

@@ -3,6 +3,8 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from reconciler.config.source import AuthSettings, SourceSettings
@@ -27,7 +29,7 @@ def read_worktree(folder: Path, settings: SourceSettings) -> Snapshot:
     disk = Disk(top, checkout.line("rev-parse", "--show-object-format") if checkout else "sha1")
     listing = _empty_listing(top, folder, settings)
     disk.fill(listing, checkout.index() if checkout else None)
-    return listing.snapshot(None, disk.read)
+    return _with_origin(listing.snapshot(None, disk.read), checkout)
 
 
 @contextmanager
@@ -41,7 +43,7 @@ def read_revision(
         commit = objects.resolve(Ref(ref))
         listing = _empty_listing(checkout.top, _real(folder), settings)
         objects.fill(listing, commit)
-        yield listing.snapshot(commit, objects.read, missing_ok=missing_ok)
+        yield _with_origin(listing.snapshot(commit, objects.read, missing_ok=missing_ok), checkout)
     finally:
         checkout.runner.cancel()
 
@@ -97,6 +99,15 @@ def _remote_tip(checkout: Checkout, remote: str, ref: str, settings: SourceSetti
             if line.endswith(f"\t{ref}"):
                 return line.split()[0]
     return None
+
+
+def _with_origin(snapshot: Snapshot, checkout: Checkout | None) -> Snapshot:
+    def origin() -> str | None:
+        with suppress(SourceError):
+            return checkout.line("config", "--get", "remote.origin.url") if checkout else None
+        return None
+
+    return replace(snapshot, origin=cache(origin))
 
 
 def _real(folder: Path) -> Path:

@@ -7,7 +7,7 @@ set some of them apart.
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from reconciler.config.fleet import ClusterSettings, DiscoverySettings, LayerSettings
 from reconciler.config.settings import Settings
@@ -49,13 +49,12 @@ class _Lenient(Catalog):
     """A stand-in may not exist, so it is no fault that it has no folder of its own."""
 
     def __init__(self, catalog: Catalog) -> None:
-        super().__init__(catalog.files, catalog.settings, catalog.builds)
-        self._strict = catalog
+        vars(self).update(vars(catalog))
 
-    def layer(self, entry: LayerSettings, path: str) -> Layer | None:
+    def layer(self, entry: LayerSettings, *others: Any, **named: Any) -> Layer | None:
         if PLACEHOLDER in entry.path:
             entry = entry.model_copy(update={"optional": True})
-        return self._strict.layer(entry, path)
+        return super().layer(entry, *others, **named)
 
 
 def listed(settings: Settings) -> list[AssumedCluster]:

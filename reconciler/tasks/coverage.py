@@ -7,9 +7,11 @@ from typing import NamedTuple
 from reconciler.config.fields import is_cluster_name
 from reconciler.config.fleet import LayerSettings
 from reconciler.definitions.catalog import Catalog, Layer
-from reconciler.definitions.contents import KUSTOMIZATION_NAMES, Contents, sealed_contents
+from reconciler.definitions.contents import KUSTOMIZATION_NAMES, Contents
 from reconciler.definitions.files import join
 from reconciler.definitions.folder import read_manifests
+from reconciler.model.errors import Code
+from reconciler.model.target import Target
 
 PLACEHOLDER = "{cluster}"
 
@@ -25,17 +27,32 @@ class Folder(NamedTuple):
 def every_layer(catalog: Catalog) -> list[Folder]:
     found = []
     for entry in catalog.settings.layers:
-        for name in _folder_names(catalog, entry.path) if PLACEHOLDER in entry.path else [None]:
-            if layer := catalog.layer(entry, entry.path.replace(PLACEHOLDER, name or "")):
-                found.append(Folder(entry, name, layer))
+        for name in folder_names(catalog, entry.path) if PLACEHOLDER in entry.path else [None]:
+            path = entry.path.replace(PLACEHOLDER, name or "")
+            for target in _viewpoints(catalog, entry, name):
+                if layer := catalog.layer(entry, path, target):
+                    found.append(Folder(entry, name, layer))
     return found
+
+
+def _viewpoints(catalog: Catalog, entry: LayerSettings, name: str | None) -> list[Target]:
+    """Argo CD's objects give each cluster other Secrets. Any other layer is the same for all."""
+    listed = (Target(it.name, it.labels) for it in catalog.settings.clusters)
+    chosen = [
+        it
+        for it in listed
+        if entry.follow == "argocd"
+        and name in (None, it.name)
+        and (not entry.clusters or entry.clusters.matches(it.labels))
+    ]
+    return chosen or [Target(name or PLACEHOLDER)]
 
 
 def unreached(catalog: Catalog, layers: Iterable[Layer]) -> Contents:
     """The manifests below the root that are part of none of these layers."""
     paths = [
         path
-        for path in _outside(catalog, layers)
+        for path in outside(catalog, layers)
         if path.rpartition("/")[2] not in KUSTOMIZATION_NAMES
     ]
     return read_manifests(paths, catalog.files, catalog.settings)
@@ -43,11 +60,11 @@ def unreached(catalog: Catalog, layers: Iterable[Layer]) -> Contents:
 
 def unreached_generators(catalog: Catalog, layers: Iterable[Layer]) -> Iterator[str]:
     """Kustomizations and KSOPS generators that make Secrets from files which show no sign of it."""
-    found = catalog.files.each(_outside(catalog, layers))
+    found = catalog.files.each(outside(catalog, layers))
     return (path for path, raw in found if _GENERATES.search(raw))
 
 
-def _outside(catalog: Catalog, layers: Iterable[Layer]) -> list[str]:
+def outside(catalog: Catalog, layers: Iterable[Layer]) -> list[str]:
     reached = {path for layer in layers for path in layer.contents.reached}
     return [
         path
@@ -66,7 +83,7 @@ def nameless_files(contents: Iterable[Contents]) -> set[str]:
         warning.file
         for each in contents
         for warning in each.warnings
-        if warning.file and warning in sealed_contents(warning.file).warnings
+        if warning.file and warning.code is Code.NAMES_UNKNOWN
     }
 
 
@@ -75,7 +92,7 @@ def is_kustomized(catalog: Catalog, path: str) -> bool:
     return any(join(folder, name) in catalog.snapshot.entries for name in KUSTOMIZATION_NAMES)
 
 
-def _folder_names(catalog: Catalog, template: str) -> Iterator[str]:
+def folder_names(catalog: Catalog, template: str) -> Iterator[str]:
     root = catalog.snapshot.root
     first, *rest = map(re.escape, join(root, template).split(PLACEHOLDER))
     pattern = re.compile(first + "(?P<name>[^/]+)" + "(?P=name)".join(rest) + "/")

@@ -50,6 +50,8 @@ class ClusterWatches:
             metadata = found["metadata"]
             if metadata["name"] not in names:
                 return None
+            if path.endswith(("/configmaps", "/secrets")):  # Their data may hold variables.
+                return hash(metadata["resourceVersion"])
             return hash(json.dumps([metadata.get(field) for field in _RELEVANT_FIELDS]))
 
         query = by_name(min(names)) if len(names) == 1 else {}

@@ -11,34 +11,32 @@ _VALUE_BYTES = 256 * limits.MIB
 _REMEDY = "repeats counted; include its bases fewer times, or split the layer"
 
 
-class Refusal(ReconcilerError):
+class LimitExceeded(ReconcilerError):
     """A limit is passed, which ends the whole build."""
 
 
 @dataclass(slots=True)
-class Allowance:
+class Budget:
     left: int
     refusal: str
 
     def spend(self, amount: int = 1) -> None:
         self.left -= amount
         if self.left < 0:
-            raise Refusal(self.refusal)
+            raise LimitExceeded(self.refusal)
 
 
-def steps() -> Allowance:
+def steps() -> Budget:
     limit = limits.KUSTOMIZATION_STEPS
-    return Allowance(
+    return Budget(
         limit, f"reaches more than {limit:,} kustomizations, files and Secrets, {_REMEDY}"
     )
 
 
-def visits() -> Allowance:
-    return Allowance(
-        _VISITS, f"its transformers visit Secrets more than {_VISITS:,} times, {_REMEDY}"
-    )
+def visits() -> Budget:
+    return Budget(_VISITS, f"its transformers visit Secrets more than {_VISITS:,} times, {_REMEDY}")
 
 
-def value_bytes() -> Allowance:
+def value_bytes() -> Budget:
     size = _VALUE_BYTES // limits.MIB
-    return Allowance(_VALUE_BYTES, f"holds more than {size} MiB of values, {_REMEDY}")
+    return Budget(_VALUE_BYTES, f"holds more than {size} MiB of values, {_REMEDY}")

@@ -1,9 +1,9 @@
 """Walks a tree of kustomizations, doing what each asks in kustomize's order."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
-from reconciler.definitions.kustomize import unsupported
+from reconciler.definitions.kustomize import replacements, unsupported
 from reconciler.definitions.kustomize.fields import Broken, Field
 from reconciler.definitions.kustomize.generators import generate
 from reconciler.definitions.kustomize.ksops import is_ksops, run_ksops
@@ -12,12 +12,24 @@ from reconciler.definitions.kustomize.manifests import resources_in
 from reconciler.definitions.kustomize.patches import Patcher
 from reconciler.definitions.kustomize.prefetch import prefetch
 from reconciler.definitions.kustomize.reader import Reader
-from reconciler.definitions.kustomize.resources import PendingFault, ResourceSet, size_of
-from reconciler.definitions.kustomize.targets import aims_at_secrets
+from reconciler.definitions.kustomize.resources import (
+    CONFIG_MAP,
+    SECRET,
+    Kind,
+    PendingFault,
+    ResourceSet,
+    size_of,
+)
+from reconciler.definitions.kustomize.targets import aims_at
 
 _LONGEST_NAME = 253
 _PATCH_FIELDS = ("path", "patch", "target", "options")
-_HELM = "may hold Secrets, and charts are not rendered; move the chart out of this layer"
+_HELM = (
+    "may hold Secrets, and charts are not rendered; move the chart out of this layer, or set "
+    "`kustomize.remote: skip` to leave its Secrets to another tool"
+)
+_GENERATORS = {SECRET.name: "secretGenerator", CONFIG_MAP.name: "configMapGenerator"}
+_NAMESPACE = "Namespace"
 _MARKERS = {"LabelTransformer": "labels", "AnnotationsTransformer": "annotations"}
 _BY_FIELD_SPECS = (
     *("PrefixTransformer", "SuffixTransformer", "PrefixSuffixTransformer"),
@@ -26,129 +38,182 @@ _BY_FIELD_SPECS = (
 
 
 @contextmanager
-def _hiding(pile: ResourceSet) -> Iterator[None]:
+def _may_add(resources: ResourceSet) -> Iterator[None]:
     """For what can only add Secrets."""
     try:
         yield
     except Broken as error:
-        pile.report(PendingFault(error.problem, opaque=True))
+        resources.report(PendingFault(error.problem, opaque=True))
 
 
 @contextmanager
-def _spoiling(pile: ResourceSet) -> Iterator[None]:
+def _may_change_any(resources: ResourceSet) -> Iterator[None]:
     """For what can also change any Secret that is there."""
     try:
         yield
     except Broken as error:
-        trouble = PendingFault(error.problem, opaque=True)
-        pile.report(trouble)
-        pile.spoil_all(trouble)
+        fault = PendingFault(error.problem, opaque=True)
+        resources.report(fault)
+        resources.block_all(fault)
+
+
+class _Reached(Exception):
+    """A partial build has come to the replacement that it was made for."""
 
 
 class Build:
-    def __init__(self, reader: Reader) -> None:
+    """Collects the objects of the reader's kind."""
+
+    def __init__(self, reader: Reader, stop_at: tuple[Field, ResourceSet] | None = None) -> None:
         self.reader = reader
-        self.troubles: list[PendingFault] = []
+        self._stop_at = stop_at
+        self._tops: dict[ResourceSet, Kustomization] = {}  # The kustomization that began each set.
+        self.faults: list[PendingFault] = []
         # These two act on the whole build, wherever they are declared.
         self._configurations: list[tuple[Field, str]] = []
         self._vars: list[Field] = []
 
     def run(self, top: Kustomization) -> ResourceSet:
-        prefetch(top, self.reader)
-        built = ResourceSet(self.troubles)
+        if self.reader.kind == SECRET:  # That build always comes first.
+            prefetch(top, self.reader)
+        built = ResourceSet(self.faults)
         self._accumulate(top, built)
-        pile = built.spawn()
-        pile.extend(built)  # Finds those that the last transformers gave one name.
+        resources = built.new_set()
+        resources.extend(built)  # Finds those that the last transformers gave one name.
         for entry, folder in self._configurations:
-            with _spoiling(pile):
+            with _may_change_any(resources):
                 for configuration in self.reader.configuration(entry, folder):
-                    unsupported.check_configuration(configuration)
-        for entry in top.entries("buildMetadata"):
-            with _spoiling(pile):
-                raise entry.error("would add to every Secret's metadata; remove it")
-        unsupported.check_vars(self._vars, pile)
-        return pile
+                    unsupported.check_configuration(configuration, self.reader.kind)
+        if self.reader.kind == SECRET:
+            for entry in top.entries("buildMetadata"):
+                with _may_change_any(resources):
+                    raise entry.error("would add to every Secret's metadata; remove it")
+            unsupported.check_vars(self._vars, resources)
+        return resources
 
-    def _accumulate(self, kustomization: Kustomization, pile: ResourceSet) -> None:
+    def _accumulate(self, kustomization: Kustomization, resources: ResourceSet) -> None:
         folder = kustomization.folder
+        self._tops.setdefault(resources, kustomization)
         self.reader.steps.spend()
         self.reader.visits.spend(sum(map(len, kustomization.lists.values())))
         self._configurations += ((each, folder) for each in kustomization.entries("configurations"))
         self._vars += kustomization.entries("vars")
-        self._add_resources(kustomization, pile)
-        self._generate(kustomization, pile)
+        self._add_resources(kustomization, resources)
+        self._generate(kustomization, resources)
         for entry in kustomization.entries("components"):
-            with _spoiling(pile):
+            with _may_change_any(resources):
+                if self._skips_remote(entry, resources):
+                    continue
                 component = self.reader.kustomization_in(entry.path(folder), entry)
                 if not component.is_component:
                     raise entry.error("is not a Component; list it under `resources`")
-                self._accumulate(component, pile)
-        self._transform(kustomization, pile)
+                self._accumulate(component, resources)
+        self._transform(kustomization, resources)
 
-    def _add_resources(self, kustomization: Kustomization, pile: ResourceSet) -> None:
+    def _add_resources(self, kustomization: Kustomization, resources: ResourceSet) -> None:
         reader = self.reader
         for entry in kustomization.entries("resources", "bases"):
-            with _hiding(pile):
+            with _may_add(resources):
+                if self._skips_remote(entry, resources):
+                    continue
                 if reader.is_file(path := entry.path(kustomization.folder)):
-                    for resource in resources_in(path, reader.manifests(path), pile, reader):
-                        pile.add(resource)
+                    for resource in resources_in(path, reader.manifests(path), resources, reader):
+                        resources.add(resource)
                     continue
                 base = reader.kustomization_in(path, entry)
                 if base.is_component:
                     raise entry.error("is a Component; list it under `components`")
-                inner = pile.spawn()
+                inner = resources.new_set()
                 self._accumulate(base, inner)
                 reader.visits.spend(len(inner) + len(inner.gaps))
-                pile.extend(inner)
+                resources.extend(inner)
 
-    def _generate(self, kustomization: Kustomization, pile: ResourceSet) -> None:
-        for entry in kustomization.entries("secretGenerator"):
-            with _spoiling(pile):
-                generate(entry, kustomization, pile, self.reader)
+    def _generate(self, kustomization: Kustomization, resources: ResourceSet) -> None:
+        if kustomization.entries("configMapGenerator"):
+            self.reader.kinds.add(CONFIG_MAP.name)
+        for entry in kustomization.lists.get(_GENERATORS.get(self.reader.kind.name, ""), ()):
+            with _may_change_any(resources):
+                generate(entry, kustomization, resources, self.reader)
         for entry in kustomization.entries("helmCharts", "helmChartInflationGenerator"):
-            with _hiding(pile):
-                raise entry.error(_HELM)
+            self._skip_chart(entry, resources)
         for entry in _inline_first(kustomization.entries("generators")):
-            with _spoiling(pile):
+            with _may_change_any(resources):
+                if self._skips_remote(entry, resources):
+                    continue
                 for generator in self.reader.configuration(entry, kustomization.folder):
-                    with _spoiling(pile):
-                        self._run_generator(generator, entry, kustomization.folder, pile)
+                    with _may_change_any(resources):
+                        self._run_generator(generator, entry, kustomization.folder, resources)
 
     def _run_generator(
-        self, generator: Field, entry: Field, folder: str, pile: ResourceSet
+        self, generator: Field, entry: Field, folder: str, resources: ResourceSet
     ) -> None:
         if is_ksops(generator):
-            run_ksops(generator, folder, pile, self.reader)
+            run_ksops(generator, folder, resources, self.reader)
         elif _builtin_kind(generator) == "HelmChartInflationGenerator":
-            with _hiding(pile):
-                raise entry.error(_HELM)
+            self._skip_chart(entry, resources)
         elif _builtin_kind(generator) != "ConfigMapGenerator":
             raise entry.error("is not KSOPS, and no plugin is run; use KSOPS or `secretGenerator`")
 
-    def _transform(self, kustomization: Kustomization, pile: ResourceSet) -> None:
+    def _skips_remote(self, entry: Field, resources: ResourceSet) -> bool:
+        if skips := self.reader.options.skips_remote and entry.is_remote():
+            self._skip_chart(entry, resources)
+        return skips
+
+    def _skip_chart(self, entry: Field, resources: ResourceSet) -> None:
+        if self.reader.options.skips_remote:
+            self.reader.skipped[entry.file] = None
+            resources.has_remote = True
+        else:
+            resources.report(PendingFault(entry.error(_HELM).problem, opaque=True))
+
+    def _replace(self, entry: Field, folder: str, resources: ResourceSet) -> None:
+        if self._stop_at == (entry, resources):
+            raise _Reached
+        for replacement in replacements.listed(entry, folder, self.reader):
+            if self.reader.kind == SECRET:
+                unsupported.check_replacement(replacement, resources, self.reader)
+            else:
+                replacements.replace_fields(
+                    replacement,
+                    resources,
+                    self.reader,
+                    lambda kind: self._objects_before(entry, kind, resources),
+                )
+
+    def _objects_before(self, entry: Field, kind: Kind, resources: ResourceSet) -> ResourceSet:
+        """The objects of any kind that the kustomization holds when it comes to `entry`."""
+        if kind.name == self.reader.kind.name:
+            return resources
+        found = ResourceSet([])
+        reader = self.reader.of_kind(SECRET if kind.name == SECRET.name else kind)
+        with suppress(_Reached):
+            Build(reader, (entry, found))._accumulate(self._tops[resources], found)
+        return found
+
+    def _transform(self, kustomization: Kustomization, resources: ResourceSet) -> None:
         reader, folder = self.reader, kustomization.folder
         for entry in kustomization.entries("patchesStrategicMerge"):
-            with _spoiling(pile):
-                Patcher(entry, folder, pile, reader).strategic_merge()
+            with _may_change_any(resources):
+                Patcher(entry, folder, resources, reader).strategic_merge()
         for entry in kustomization.entries("patches"):
-            with _spoiling(pile):
-                Patcher(entry.only(*_PATCH_FIELDS), folder, pile, reader).patch()
-        self._rename(kustomization, pile)
-        self._mark(kustomization, pile)
+            with _may_change_any(resources):
+                Patcher(entry.only(*_PATCH_FIELDS), folder, resources, reader).patch()
+        self._rename(kustomization, resources)
+        self._mark(kustomization, resources)
         for entry in kustomization.entries("patchesJson6902"):
-            with _spoiling(pile):
-                Patcher(entry.only(*_PATCH_FIELDS), folder, pile, reader).patch(
+            with _may_change_any(resources):
+                Patcher(entry.only(*_PATCH_FIELDS), folder, resources, reader).patch(
                     remembers_name=False
                 )
         for entry in kustomization.entries("replacements"):
-            with _spoiling(pile):
-                unsupported.check_replacement(entry, folder, pile, reader)
+            with _may_change_any(resources):
+                self._replace(entry, folder, resources)
         for entry in _inline_first(kustomization.entries("transformers")):
-            with _spoiling(pile):
+            with _may_change_any(resources):
                 for transformer in reader.configuration(entry, folder):
-                    self._run_transformer(transformer, entry, folder, pile)
+                    self._run_transformer(transformer, entry, folder, resources)
 
-    def _rename(self, kustomization: Kustomization, pile: ResourceSet) -> None:
+    def _rename(self, kustomization: Kustomization, resources: ResourceSet) -> None:
         namespace, prefix, suffix = (
             kustomization.namespace,
             kustomization.prefix,
@@ -156,10 +221,15 @@ class Build:
         )
         if not (namespace or prefix or suffix):
             return
-        self.reader.visits.spend(len(pile) + len(pile.gaps))
-        for resource in pile:
+        self.reader.visits.spend(len(resources) + len(resources.gaps))
+        for resource in resources:
             self.reader.visits.spend(len(resource.former) // 4)
             resource.other_files[kustomization.file] = None
+            if self.reader.kind.name == _NAMESPACE:  # It is renamed, and takes no prefix.
+                resource.remember_name()
+                resource.set_metadata(name=namespace or resource.id.name)
+                resources.index(resource)
+                continue
             if namespace:
                 resource.remember_name()
                 resource.set_metadata(namespace=namespace)
@@ -170,65 +240,68 @@ class Build:
                     resource.remember_name()
                     name = before + resource.id.name + after
                     resource.set_metadata(name=name[: _LONGEST_NAME + 1])
-            pile.index(resource)
-        for gap in pile.gaps:
+            resources.index(resource)
+        for gap in resources.gaps:
             if gap.mentions:
                 names = (prefix + name + suffix for name in gap.mentions)
                 gap.mentions = frozenset(name[: _LONGEST_NAME + 1] for name in names)
 
-    def _mark(self, kustomization: Kustomization, pile: ResourceSet) -> None:
+    def _mark(self, kustomization: Kustomization, resources: ResourceSet) -> None:
         for entry in kustomization.entries("labels"):
-            with _spoiling(pile):
-                unsupported.check_field_specs(entry["fields"], "labels")
-        self._add_marks("labels", kustomization.labels, pile)
-        self._add_marks("annotations", kustomization.annotations, pile)
+            with _may_change_any(resources):
+                unsupported.check_field_specs(entry["fields"], self.reader.kind, "labels")
+        self._add_marks("labels", kustomization.labels, resources)
+        self._add_marks("annotations", kustomization.annotations, resources)
 
-    def _add_marks(self, section: str, added: dict[str, str], pile: ResourceSet) -> None:
-        for resource in pile if added else ():
+    def _add_marks(self, section: str, added: dict[str, str], resources: ResourceSet) -> None:
+        for resource in resources if added else ():
+            resource.remember_marks()
             resource.set_metadata(**{section: {**resource.marks(section), **added}})
             self.reader.visits.spend(size_of(resource.body))
 
-    def _run_marker(self, transformer: Field, section: str, pile: ResourceSet) -> None:
+    def _run_marker(self, transformer: Field, section: str, resources: ResourceSet) -> None:
         specs = list(transformer["fieldSpecs"])
         followed = [
             spec
             for spec in specs
             if spec["path"].text() == f"metadata/{section}"
             and spec["create"].flag()
-            and unsupported.is_for_secrets(spec)
+            and unsupported.is_for(spec, self.reader.kind)
         ]
-        unsupported.check_field_specs(spec for spec in specs if spec not in followed)
+        unsupported.check_field_specs([it for it in specs if it not in followed], self.reader.kind)
         if followed:
-            self._add_marks(section, transformer[section].texts(), pile)
+            self._add_marks(section, transformer[section].texts(), resources)
 
-    def _run_mover(self, transformer: Field, pile: ResourceSet) -> None:
-        unsupported.check_field_specs(transformer["fieldSpecs"], "namespace")
+    def _set_namespaces(self, transformer: Field, resources: ResourceSet) -> None:
+        unsupported.check_field_specs(transformer["fieldSpecs"], self.reader.kind, "namespace")
         namespace = transformer["metadata"]["namespace"].text()
         unset_only = transformer["unsetOnly"].flag()
-        self.reader.visits.spend(len(pile))
-        for resource in pile if namespace else ():
+        self.reader.visits.spend(len(resources))
+        for resource in resources if namespace else ():
             resource.remember_name()
             if not (unset_only and resource.body["metadata"].get("namespace")):
                 resource.set_metadata(namespace=namespace)
-            pile.index(resource)
+            resources.index(resource)
 
     def _run_transformer(
-        self, transformer: Field, entry: Field, folder: str, pile: ResourceSet
+        self, transformer: Field, entry: Field, folder: str, resources: ResourceSet
     ) -> None:
         kind = _builtin_kind(transformer)
         if kind == "PatchTransformer":
-            Patcher(transformer, folder, pile, self.reader).patch()
-        elif kind == "PatchJson6902Transformer" and not aims_at_secrets(transformer["target"]):
+            Patcher(transformer, folder, resources, self.reader).patch()
+        elif kind == "PatchJson6902Transformer" and not aims_at(
+            transformer["target"], self.reader.kind
+        ):
             return
         elif kind == "ReplacementTransformer":
             for replacement in transformer["replacements"]:
-                unsupported.check_replacement(replacement, folder, pile, self.reader)
+                self._replace(replacement, folder, resources)
         elif kind in _MARKERS:
-            self._run_marker(transformer, _MARKERS[kind], pile)
+            self._run_marker(transformer, _MARKERS[kind], resources)
         elif kind == "NamespaceTransformer":
-            self._run_mover(transformer, pile)
+            self._set_namespaces(transformer, resources)
         elif kind in _BY_FIELD_SPECS:
-            unsupported.check_field_specs(transformer["fieldSpecs"])
+            unsupported.check_field_specs(transformer["fieldSpecs"], self.reader.kind)
         else:
             raise entry.error("is a transformer that is not supported; use patches in its place")
 

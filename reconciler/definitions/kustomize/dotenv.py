@@ -135,7 +135,7 @@ def _utf8(text: str, number: int) -> bytes:
 
 def _bad_key(number: int) -> Unreadable:
     return Unreadable(
-        f"line {number} is not KEY=VALUE with a key of letters, digits, '-', '_' and '.'; mend it"
+        f"line {number} is not KEY=VALUE with a key of letters, digits, '-', '_' and '.'; fix it"
     )
 
 

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
 
-from reconciler.model.errors import Problem, Unreadable
+from reconciler.model.errors import Code, Problem, Unreadable
+from reconciler.model.value import Ciphertext, SecretText, Unresolved
 
 _REMOTE = re.compile(r"[\w+:]+://|[^/]+@[^/]+:|(?:github\.com|gitlab\.com|bitbucket\.org)[/:]")
 # Kustomizations are read as YAML 1.1, where these words are booleans too.
@@ -16,9 +17,9 @@ _FLAGS = {"y": True, "yes": True, "on": True, "n": False, "no": False, "off": Fa
 class Broken(Unreadable):
     """A failure that knows its file."""
 
-    def __init__(self, file: str, message: str) -> None:
+    def __init__(self, file: str, message: str, code: Code | None = None) -> None:
         super().__init__(message)
-        self.problem = Problem(file, message)
+        self.problem = Problem(file, message, code)
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,8 +30,8 @@ class Field:
     name: str
     value: object
 
-    def error(self, message: str) -> Broken:
-        return Broken(self.file, f"{self.name} {message}".lstrip())
+    def error(self, message: str, code: Code | None = None) -> Broken:
+        return Broken(self.file, f"{self.name} {message}".lstrip(), code)
 
     def __bool__(self) -> bool:
         return bool(self.value)
@@ -65,7 +66,18 @@ class Field:
     def text(self) -> str:
         if not isinstance(self.value, str | None):
             raise self.error("must be text; put it in quotes")
+        if isinstance(self.value, Unresolved):
+            raise self.error(self.value.reason)
+        if isinstance(self.value, Ciphertext):
+            raise self.error(
+                "needs a key or a cluster to be read, so the Secrets behind it are left out",
+                Code.NAMES_UNKNOWN,
+            )
         return self.value or ""
+
+    def shown(self, text: str) -> str:
+        """`text`, which was made from this field, as a message may show it."""
+        return "an encrypted value" if isinstance(self.value, SecretText) else text
 
     def flag(self) -> bool:
         value = _FLAGS.get(self.value.lower(), 0) if isinstance(self.value, str) else self.value
@@ -82,14 +94,20 @@ class Field:
     def path(self, folder: str) -> str:
         """The path from the top of the repo. An address may hold a token, so none is quoted."""
         text = self.text()
-        if _REMOTE.match(text):
-            raise self.error("is remote, which is not supported; copy its files into the repo")
+        if self.is_remote():
+            raise self.error(
+                "is remote, and is never fetched; copy its files into the repo, or set "
+                "`kustomize.remote: skip` to leave its Secrets to another tool"
+            )
         if not text or not text.isprintable():
             raise self.error("must be a path")
         path = posixpath.normpath(posixpath.join(folder, text))
         if path.partition("/")[0] in ("", ".."):
             raise self.error("leaves the repo; give a relative path inside it")
         return "" if path == "." else path
+
+    def is_remote(self) -> bool:
+        return _REMOTE.match(self.text()) is not None
 
     def is_inline(self) -> bool:
         """Whether it is a document in place of a path."""

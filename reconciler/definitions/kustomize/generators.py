@@ -1,4 +1,4 @@
-"""`secretGenerator`, and how the output of any generator meets the Secrets before it."""
+"""`secretGenerator` and `configMapGenerator`, and how generated objects meet earlier ones."""
 
 import base64
 import posixpath
@@ -14,7 +14,9 @@ from reconciler.definitions.kustomize.fields import Broken, Field
 from reconciler.definitions.kustomize.kustomization import Kustomization
 from reconciler.definitions.kustomize.reader import Reader
 from reconciler.definitions.kustomize.resources import (
+    SECRET,
     SECTIONS,
+    Kind,
     PendingFault,
     Resource,
     ResourceSet,
@@ -35,31 +37,34 @@ _OPTIONS = ("labels", "annotations", "disableNameSuffixHash", "immutable")
 _LINE = 70  # Kustomize wraps base64 at this width, and hashes the line breaks too.
 
 
-def generate(entry: Field, kustomization: Kustomization, pile: ResourceSet, reader: Reader) -> None:
+def generate(
+    entry: Field, kustomization: Kustomization, resources: ResourceSet, reader: Reader
+) -> None:
     reader.steps.spend()
     if not (name := entry["name"].text()):
         raise entry.error("needs a name")
     try:
-        resource = _described(entry.only(*_FIELDS), kustomization.generator_options)
+        resource = _described(entry.only(*_FIELDS), kustomization.generator_options, reader.kind)
     except Broken as error:  # Its namespace and behavior are in doubt.
-        pile.report(PendingFault(error.problem, opaque=True), pile.named(name))
+        resources.report(PendingFault(error.problem, opaque=True), resources.named(name))
         return
     try:
         resource.body = {**resource.body, "data": _data(entry, kustomization, resource, reader)}
     except Broken as error:
-        pile.report(PendingFault(error.problem), [resource])
-    absorb(resource, pile, reader)
+        resources.report(PendingFault(error.problem), [resource])
+    absorb(resource, resources, reader)
 
 
-def _described(entry: Field, common: Field) -> Resource:
+def _described(entry: Field, common: Field, kind: Kind) -> Resource:
     options = [common.only(*_OPTIONS), entry["options"].only(*_OPTIONS)]
     metadata = {
         "name": entry["name"].text(),
         "namespace": entry["namespace"].text(),
         **{key: options[0][key].texts() | options[1][key].texts() for key in _OPTIONS[:2]},
     }
-    body: dict[str, object] = {"apiVersion": "v1", "kind": "Secret", "metadata": metadata}
-    body["type"] = entry["type"].text() or "Opaque"
+    body: dict[str, object] = {"apiVersion": "v1", "kind": kind.name, "metadata": metadata}
+    if kind == SECRET:
+        body["type"] = entry["type"].text() or "Opaque"
     if any(each["immutable"].flag() for each in options):
         body["immutable"] = True
     return Resource(
@@ -99,7 +104,7 @@ def _data(
     for key, value in pairs:
         if key in data:
             raise entry.error(f"gives the key {key} twice; keep one of them")
-        data[key] = encoded(value, wrap=True)
+        data[key] = encoded(value, wrap=True) if reader.kind == SECRET else value
     return data
 
 
@@ -156,18 +161,20 @@ def encoded(value: str, *, wrap: bool) -> str:
     return SecretText(text) if isinstance(value, SecretText) else text
 
 
-def absorb(new: Resource, pile: ResourceSet, reader: Reader) -> None:
+def absorb(new: Resource, resources: ResourceSet, reader: Reader) -> None:
     """Add a generated Secret, or merge it into or put it in place of the one that it names."""
-    matches = pile.find(new.id)
+    matches = resources.find(new.id)
     reader.visits.spend(size_of(new.body) + sum(size_of(each.body) for each in matches))
     if len(matches) == 1 and new.behavior:
         _combine(matches[0], new)
         return
     if matches:
-        pile.clash([*matches, new])
-    elif new.behavior and pile.gaps:  # What it was meant to meet may be hidden there.
-        new.spoil(pile.gaps[0])
-    pile.add(new)
+        resources.clash([*matches, new])
+    elif new.behavior and resources.gaps:  # What it was meant to meet may be hidden there.
+        new.block(resources.gaps[0])
+    elif new.behavior and resources.has_remote:
+        new.merges_into_remote = True
+    resources.add(new)
 
 
 def _combine(old: Resource, new: Resource) -> None:
@@ -186,9 +193,10 @@ def _combine(old: Resource, new: Resource) -> None:
         body |= {section: values for section, values in merged.items() if values}
     elif old.behavior:
         old.behavior = "replace"
+    old.remember_marks()
     old.body = body
     old.hashed &= new.hashed
-    old.troubles += new.troubles
+    old.faults += new.faults
     old.other_files |= {new.file: None, **new.other_files}
     keys = [key for section in SECTIONS for key in new.body.get(section) or ()]
     old.key_files |= {key: new.key_files.get(key, new.file) for key in keys}

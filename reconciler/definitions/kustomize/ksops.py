@@ -16,7 +16,7 @@ from reconciler.definitions.kustomize.generators import (
 from reconciler.definitions.kustomize.manifests import resources_in
 from reconciler.definitions.kustomize.name_hash import take_request
 from reconciler.definitions.kustomize.reader import Reader
-from reconciler.definitions.kustomize.resources import PendingFault, Resource, ResourceSet
+from reconciler.definitions.kustomize.resources import SECRET, PendingFault, Resource, ResourceSet
 from reconciler.model.errors import Problem, Unreadable
 from reconciler.sops.file import store_for
 
@@ -26,21 +26,20 @@ def is_ksops(generator: Field) -> bool:
     return group == "viaduct.ai" and generator["kind"].text() in ("ksops", "ksops-exec")
 
 
-def run_ksops(generator: Field, folder: str, pile: ResourceSet, reader: Reader) -> None:
+def run_ksops(generator: Field, folder: str, resources: ResourceSet, reader: Reader) -> None:
     generator.only("apiVersion", "kind", "metadata", "files", "secretFrom")
     if generator["files"].value is None and generator["secretFrom"].value is None:
         raise generator.error("needs `files` or `secretFrom`")
-    output = pile.spawn()  # The Secrets of one generator never merge into each other.
+    output = resources.new_set()  # The Secrets of one generator never merge into each other.
     for resource in _resources(generator, folder, output, reader):
         _take_options(resource, output)
         output.add(resource)
     for gap in output.gaps:
         gap.mentions = None  # It may ask for a hash, or merge into a Secret that was renamed.
-        pile.spoil_all(gap)
+        resources.block_all(gap)
     for resource in output:
-        absorb(resource, pile, reader)
-    pile.gaps += output.gaps
-    pile.has_sealed_names |= output.has_sealed_names
+        absorb(resource, resources, reader)
+    resources.take_gaps(output)
 
 
 def _resources(
@@ -49,14 +48,14 @@ def _resources(
     for entry in generator["files"]:
         try:
             found = reader.manifests(path := reader.locate(entry, folder))
-            if found.empty:
+            if found.empty and reader.kind == SECRET:
                 raise Broken(path, "is empty; restore it, or take it off the generator's list")
         except Broken as error:
             reader.steps.spend()
             output.report(PendingFault(error.problem, opaque=True))
         else:
             yield from resources_in(path, found, output, reader)
-    for entry in generator["secretFrom"]:
+    for entry in generator["secretFrom"] if reader.kind == SECRET else ():
         reader.steps.spend()
         try:
             resource = _described(entry)

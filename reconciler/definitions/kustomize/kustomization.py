@@ -9,13 +9,14 @@ _LISTS = (
     *("resources", "bases", "components", "secretGenerator", "generators", "labels"),
     *("patches", "patchesStrategicMerge", "patchesJson6902", "transformers", "replacements"),
     *("vars", "configurations", "buildMetadata", "helmCharts", "helmChartInflationGenerator"),
+    "configMapGenerator",
 )
 _OTHERS = (
     *("apiVersion", "kind", "namespace", "namePrefix", "nameSuffix"),
     *("commonLabels", "commonAnnotations", "generatorOptions"),
 )
 _HARMLESS = (
-    *("metadata", "configMapGenerator", "images", "imageTags", "replicas", "crds", "openapi"),
+    *("metadata", "images", "imageTags", "replicas", "crds", "openapi"),
     *("helmGlobals", "sortOptions", "validators"),
 )
 
@@ -23,6 +24,7 @@ _HARMLESS = (
 @dataclass(frozen=True, slots=True)
 class Kustomization:
     file: str
+    folder: str  # Where its paths start.
     is_component: bool
     lists: dict[str, tuple[Field, ...]]  # Their entries are checked when used, each on its own.
     namespace: str
@@ -32,10 +34,6 @@ class Kustomization:
     annotations: dict[str, str]
     generator_options: Field
 
-    @property
-    def folder(self) -> str:
-        return self.file.rpartition("/")[0]
-
     def entries(self, *names: str) -> list[Field]:
         return [entry for name in names for entry in self.lists[name]]
 
@@ -44,7 +42,11 @@ def parse_kustomization(path: str, raw: bytes) -> Kustomization:
     documents = [document for document in load_documents(raw) if document is not None]
     if len(documents) > 1:
         raise Broken(path, "holds more than one document; keep one")
-    top = Field(path, "", documents[0] if documents else None).only(*_LISTS, *_OTHERS, *_HARMLESS)
+    return kustomization_of(Field(path, "", documents[0] if documents else None))
+
+
+def kustomization_of(top: Field) -> Kustomization:
+    path = top.only(*_LISTS, *_OTHERS, *_HARMLESS).file
     if all(
         member.value is None or key in ("apiVersion", "kind")
         for key, member in top.members().items()
@@ -60,8 +62,9 @@ def parse_kustomization(path: str, raw: bytes) -> Kustomization:
         labels |= entry["pairs"].texts()
     return Kustomization(
         file=path,
+        folder=path.rpartition("/")[0],
         is_component=top["kind"].text() == "Component",
-        lists={name: tuple(top[name]) for name in _LISTS},
+        lists={name: _entries(top, name) for name in _LISTS},
         namespace=top["namespace"].text(),
         prefix=top["namePrefix"].text(),
         suffix=top["nameSuffix"].text(),
@@ -69,3 +72,9 @@ def parse_kustomization(path: str, raw: bytes) -> Kustomization:
         annotations=top["commonAnnotations"].texts(),
         generator_options=top["generatorOptions"],
     )
+
+
+def _entries(top: Field, name: str) -> tuple[Field, ...]:
+    if name == "configMapGenerator" and not isinstance(top[name].value, list):
+        return ()  # A mistake in it cannot change a Secret.
+    return tuple(top[name])

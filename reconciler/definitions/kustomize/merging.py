@@ -1,4 +1,4 @@
-"""Strategic-merge and JSON patches, as kustomize applies them to a Secret.
+"""Strategic-merge and JSON patches, as kustomize applies them to an object.
 
 Both give new trees and leave their inputs alone. A patch may have been encrypted, so messages
 quote nothing from it.
@@ -27,9 +27,9 @@ def directive_of(patch: dict[str, Any]) -> str:
     return str(directive)
 
 
-def merge(base: Any, patch: Any) -> Any:
-    if isinstance(patch, list):
-        return _merge_owners(base, patch)
+def merge(base: Any, patch: Any, field: str = "") -> Any:
+    if isinstance(patch, list):  # Kustomize has no schema for custom kinds, and replaces theirs.
+        return _merge_owners(base if field == "ownerReferences" else None, patch)
     if not isinstance(patch, dict):
         return _GONE if patch is None else patch
     directive = directive_of(patch)
@@ -38,12 +38,12 @@ def merge(base: Any, patch: Any) -> Any:
     merged = dict(base) if isinstance(base, dict) and directive != "replace" else {}
     for key, value in patch.items():
         if key != DIRECTIVE:
-            merged[key] = merge(merged.get(key), value)
+            merged[key] = merge(merged.get(key), value, key)
     return {key: value for key, value in merged.items() if value is not _GONE}
 
 
 def _merge_owners(base: Any, patch: list[Any]) -> list[Any]:
-    """The only list that a definition may have is `ownerReferences`, which merges by `uid`."""
+    """`ownerReferences` merges by `uid`."""
     replacing = {DIRECTIVE: "replace"}
     if replacing in patch or not isinstance(base, list) or not base:
         return [item for item in patch if item != replacing]
@@ -141,4 +141,4 @@ def _position(part: str, length: int) -> int:
 
 
 def _missing() -> ValueError:
-    return ValueError("has a path that the Secret lacks; correct the path")
+    return ValueError("has a path that the object lacks; correct the path")

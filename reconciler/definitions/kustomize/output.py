@@ -1,12 +1,11 @@
 """A finished build, as a layer's contents."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 
 from reconciler.config.settings import Settings
 from reconciler.definitions.annotations import BEHAVIOR
 from reconciler.definitions.contents import (
-    HASH_UNKNOWN,
     KUSTOMIZATION_NAMES,
     Claim,
     Contents,
@@ -18,8 +17,11 @@ from reconciler.definitions.files import Files, join
 from reconciler.definitions.kustomize import budget, name_hash
 from reconciler.definitions.kustomize.build import Build
 from reconciler.definitions.kustomize.fields import Broken, Field
+from reconciler.definitions.kustomize.kustomization import Kustomization
+from reconciler.definitions.kustomize.options import BuildOptions
 from reconciler.definitions.kustomize.reader import Reader
 from reconciler.definitions.kustomize.resources import (
+    SECRET,
     SECTIONS,
     PendingFault,
     Resource,
@@ -28,7 +30,7 @@ from reconciler.definitions.kustomize.resources import (
 )
 from reconciler.definitions.kustomize.targets import as_text
 from reconciler.definitions.manifest import define
-from reconciler.model.errors import Problem, Unreadable, describe
+from reconciler.model.errors import Code, Problem, Unreadable, describe
 from reconciler.model.identity import is_namespace_name
 
 _LOCAL = "config.kubernetes.io/local-config"
@@ -41,57 +43,97 @@ _BOOKKEEPING = (
 )
 
 
+REMOTE_NOTE = "charts and remote bases are not fetched, so their Secrets stay with another tool"
+MERGE_NOTE = "it merges into a Secret of a chart or remote base, and stays with another tool"
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Output:
+    """The objects that a build gave, which are not yet validated."""
+
+    resources: tuple[Resource, ...] = ()
+    faults: tuple[Fault, ...] = ()
+    left_alone: tuple[Resource, ...] = ()  # Merges into what a chart or remote base defines.
+
+
 def read_kustomization(folder: str, files: Files, settings: Settings) -> Contents:
     """The Secrets that the folder's kustomization gives. Whatever goes wrong is a fault in it."""
-    reader = Reader(files)
-    file = join(folder, KUSTOMIZATION_NAMES[0])
+    reader = Reader(files, BuildOptions(skips_remote=settings.kustomize.remote == "skip"))
+    entry = Field(join(folder, KUSTOMIZATION_NAMES[0]), "the layer", None)
+    output = run_build(
+        lambda: reader.kustomization_in(folder, entry), entry, reader, settings.kustomize.name_hash
+    )
+    defined = define(map(document_of, output.resources), allow_plaintext=settings.allow_plaintext)
+    notes = (Problem(file, REMOTE_NOTE, Code.NOTE) for file in reader.skipped)
+    merges = [(it.file, claim) for it in output.left_alone if (claim := claim_of(it.body))]
+    return replace(
+        defined,
+        faults=(*output.faults, *defined.faults),
+        warnings=(
+            *reader.warnings,
+            *defined.warnings,
+            *notes,
+            *(Problem.about(claim.name, file, MERGE_NOTE, Code.NOTE) for file, claim in merges),
+        ),
+        reached=frozenset(reader.reached),
+        left_alone={claim: MERGE_NOTE for _, claim in merges},
+    )
+
+
+def run_build(
+    find_top: Callable[[], Kustomization], entry: Field, reader: Reader, hashes: bool | None
+) -> Output:
+    """Builds the reader's kind, and never raises. `entry` is what named the folder."""
+    file = entry.file
     try:
-        top = reader.kustomization_in(folder, Field(file, "the layer", None))
+        top = find_top()
         file = top.file
         build = Build(reader)
-        contents = _contents(build.run(top), build.troubles, reader, settings)
-    except Exception as error:  # Even a bug here must hold this layer, and stop no other.
+        return _output(build.run(top), build.faults, reader, hashes)
+    except Exception as error:  # Even a bug here must hold this build, and stop no other.
         problem = error.problem if isinstance(error, Broken) else Problem(file, describe(error))
-        contents = Contents(faults=(Fault(problem, opaque=True),))
-    warnings = (*reader.warnings, *contents.warnings)
-    return replace(contents, warnings=warnings, reached=frozenset(reader.reached))
+        return Output(faults=(Fault(problem, opaque=True),))
 
 
-def _contents(
-    pile: ResourceSet, troubles: list[PendingFault], reader: Reader, settings: Settings
-) -> Contents:
-    setting = settings.kustomize.name_hash
+def _output(
+    resources: ResourceSet, faults: list[PendingFault], reader: Reader, hashes: bool | None
+) -> Output:
     value_bytes = budget.value_bytes()
-    documents = []
+    sound, left_alone = [], []
     claims: dict[Problem, dict[Claim, None]] = {}
-    for resource in pile:
-        if not resource.troubles and _is_local(resource):
+    for resource in resources:
+        if not resource.faults and _is_local(resource):
+            continue
+        if resource.merges_into_remote:
+            left_alone.append(resource)
             continue
         values = [v for section in SECTIONS for v in (resource.body.get(section) or {}).values()]
         value_bytes.spend(sum(len(value) for value in values if isinstance(value, str)))
         reader.visits.spend(size_of(resource.body))
-        _settle_annotations(resource, pile)
-        _check_namespace(resource, pile)
-        if resource.hashed and setting is not False and not resource.troubles:
-            _settle_name(resource, setting, pile, reader)
-        if not resource.troubles:
-            documents.append(_document(resource))
+        _settle_annotations(resource, resources)
+        if not reader.options.is_followed:  # There a variable may still stand in the namespace.
+            _check_namespace(resource, resources)
+        if resource.hashed and hashes is not False and not resource.faults:
+            if reader.kind != SECRET:
+                continue  # Nothing that is followed can name it.
+            _settle_name(resource, hashes, resources, reader)
+        if not resource.faults:
+            sound.append(resource)
             continue
         claim = claim_of(resource.body)
-        for trouble in resource.troubles:
+        for fault in resource.faults:
             if claim:
-                claims.setdefault(trouble.problem, {})[claim] = None
-            if not claim or (resource.hashed and setting is not False):
-                trouble.opaque, trouble.mentions = True, None
-    defined = define(documents, allow_plaintext=settings.allow_plaintext)
-    return replace(defined, faults=(*_faults(troubles, claims), *defined.faults))
+                claims.setdefault(fault.problem, {})[claim] = None
+            if not claim or (resource.hashed and hashes is not False):
+                fault.opaque, fault.mentions = True, None
+    return Output(tuple(sound), tuple(_merged_faults(faults, claims)), tuple(left_alone))
 
 
 def _is_local(resource: Resource) -> bool:
     return str(as_text(resource.marks("annotations")).get(_LOCAL, "false")) != "false"
 
 
-def _settle_annotations(resource: Resource, pile: ResourceSet) -> None:
+def _settle_annotations(resource: Resource, resources: ResourceSet) -> None:
     annotations = {
         key: value
         for key, value in as_text(resource.marks("annotations")).items()
@@ -99,52 +141,53 @@ def _settle_annotations(resource: Resource, pile: ResourceSet) -> None:
     }
     if any(key.startswith(_INTERNAL) for key in annotations):
         message = f"annotations under {_INTERNAL} are not supported; remove them"
-        pile.report(PendingFault(Problem(resource.file, message), opaque=True), [resource])
+        resources.report(PendingFault(Problem(resource.file, message), opaque=True), [resource])
     if resource.behavior:
         annotations[BEHAVIOR] = resource.behavior
     resource.set_metadata(annotations=annotations)
 
 
-def _check_namespace(resource: Resource, pile: ResourceSet) -> None:
-    """Only now, because a base may hold a placeholder that an overlay replaces."""
+def _check_namespace(resource: Resource, resources: ResourceSet) -> None:
+    """Checked last, because a base may hold a placeholder that an overlay replaces."""
     file, namespace = resource.moved or ("", "")
     if file and not is_namespace_name(namespace) and resource.id.namespace == namespace:
         message = "namespace must be at most 63 lower-case letters, digits or '-'; correct it"
-        pile.report(PendingFault(Problem(file, message), invalid=True), [resource])
+        resources.report(PendingFault(Problem(file, message), invalid=True), [resource])
 
 
 def _settle_name(
-    resource: Resource, setting: bool | None, pile: ResourceSet, reader: Reader
+    resource: Resource, setting: bool | None, resources: ResourceSet, reader: Reader
 ) -> None:
     claim = claim_of(resource.body)
-    subject = f"Secret {claim.name}" if claim else "a Secret"
+    name = claim.name if claim else None
     try:
         if setting is None:
             raise Unreadable(f"it {name_hash.UNSET}")
         sources = (resource.file, *resource.other_files)
         if name_hash.is_sealed(resource.body) or not reader.files.sealed.isdisjoint(sources):
-            reader.warn(resource.file, f"{subject}: {HASH_UNKNOWN}")
+            message = "without keys, its name is shown without its hash"
+            reader.warnings[Problem.about(name, resource.file, message, Code.HASH_UNKNOWN)] = None
         else:
             resource.body = name_hash.hashed(resource.body)
     except Unreadable as error:
-        problem = Problem(resource.file, f"{subject}: {error}")
-        pile.report(PendingFault(problem, invalid=True), [resource])
+        problem = Problem.about(name, resource.file, error)
+        resources.report(PendingFault(problem, invalid=True), [resource])
 
 
-def _document(resource: Resource) -> Document:
+def document_of(resource: Resource) -> Document:
     keys = {key for section in SECTIONS for key in resource.body.get(section) or ()}
     key_files = {k: file for k, file in resource.key_files.items() if k in keys}
     others = tuple(file for file in resource.other_files if file != resource.file)
     return Document(resource.file, resource.body, others, key_files or None)
 
 
-def _faults(
-    troubles: list[PendingFault], claims: dict[Problem, dict[Claim, None]]
+def _merged_faults(
+    faults: list[PendingFault], claims: dict[Problem, dict[Claim, None]]
 ) -> Iterator[Fault]:
     """One fault for each problem, however often its file was included."""
     alike: dict[Problem, list[PendingFault]] = {}
-    for trouble in troubles:
-        alike.setdefault(trouble.problem, []).append(trouble)
+    for fault in faults:
+        alike.setdefault(fault.problem, []).append(fault)
     for problem, group in alike.items():
         claimed = tuple(claims.get(problem, ()))
         opaque = [each for each in group if each.opaque]

@@ -5,10 +5,16 @@ from typing import Any, NamedTuple
 from reconciler import sops
 from reconciler.definitions import detect
 from reconciler.definitions.kustomize.fields import Broken, Field
-from reconciler.definitions.kustomize.reader import Reader, shows_other_kind
-from reconciler.definitions.kustomize.resources import PendingFault
-from reconciler.definitions.kustomize.stores import decrypt_manifests, is_wrapped, parse_manifest
+from reconciler.definitions.kustomize.reader import Reader, kinds_in, shows_other_kind
+from reconciler.definitions.kustomize.resources import SECRET, Body, Kind, PendingFault
+from reconciler.definitions.kustomize.stores import (
+    as_secret,
+    decrypt_manifests,
+    is_wrapped,
+    parse_manifest,
+)
 from reconciler.model.errors import Unreadable
+from reconciler.model.value import Ciphertext, SecretText, Unresolved
 
 _DECRYPTED = ("kustomize", "decrypted patch")
 
@@ -27,17 +33,23 @@ class PatchFile:
         if inline:
             reader.steps.spend()
             self.place = given
-            self._parsed = _parse(given.file, given.text().encode())
+            # With a variable missing, its text still shows which kinds it is about.
+            text = given.value if isinstance(given.value, Unresolved | Ciphertext) else given.text()
+            self._parsed = _parse_inline(given.file, text, reader.kind)
         else:
             path = reader.locate(given, folder)
             self.place = Field(path, "", None)
-            self._parsed = reader.load(path, "patch", lambda raw: _parse(path, raw))
+            self._parsed = reader.load(
+                path, ("patch", reader.kind), lambda raw: _parse(path, raw, reader.kind)
+            )
         self.visible = self._parsed.visible
         self.about_other_kinds = self._parsed.about_other_kinds
 
     def decrypt(self) -> tuple[list[Any], PendingFault | None]:
-        """Its documents. If only the key is missing, they come as they are, with that trouble."""
+        """Its documents. If only the key is missing, they come as they are, with that fault."""
         file, files = self._parsed.file, self._files
+        if self._inline:
+            self.place.text()  # Raises if a variable in it is missing.
         if not file:
             raise self._failure(self._parsed.error)
         if not file.encrypted:
@@ -60,13 +72,27 @@ class PatchFile:
         return self.place.error(f"cannot be read: {message}" if self._inline else message)
 
 
-def _parse(path: str, raw: bytes) -> _Parsed:
+def _parse_inline(path: str, text: str, kind: Kind) -> _Parsed:
+    parsed = _parse(path, text.encode(errors="surrogateescape"), kind)
+    if isinstance(text, SecretText):
+        return parsed._replace(visible=[as_secret(it) for it in parsed.visible])
+    return parsed
+
+
+def _parse(path: str, raw: bytes, kind: Kind) -> _Parsed:
     try:
         file = parse_manifest(path, raw)
         visible = file.visible()
     except Unreadable as error:
-        return _Parsed(None, [], shows_other_kind(detect.loose_text(raw)), str(error))
+        text = detect.loose_text(raw)
+        others = shows_other_kind(text) if kind == SECRET else kind.name not in kinds_in(text)
+        return _Parsed(None, [], others, str(error))
     others = all(isinstance(each, dict) for each in visible) and all(
-        each.get("kind") and not detect.is_secret(each) for each in detect.manifests(visible)
+        is_other_kind(each, kind) for each in detect.manifests(visible)
     )
     return _Parsed(file, visible, bool(visible) and others)
+
+
+def is_other_kind(patch: Body, kind: Kind) -> bool:
+    is_ours = detect.is_secret(patch) if kind == SECRET else kind.matches(patch)
+    return bool(patch.get("kind")) and not is_ours

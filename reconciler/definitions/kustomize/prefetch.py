@@ -23,7 +23,7 @@ class _Size(NamedTuple):
 
 
 def prefetch(top: Kustomization, reader: Reader) -> None:
-    """What is broken is left for the build to report, which knows what that spoils."""
+    """What is broken is left for the build to report, which knows what that blocks."""
     sizes: dict[str, _Size] = {}
     manifests: list[str] = []
     values: list[str] = []
@@ -31,7 +31,7 @@ def prefetch(top: Kustomization, reader: Reader) -> None:
     def measure(kustomization: Kustomization, above: tuple[str, ...]) -> _Size:
         file = kustomization.file
         if file in above:
-            raise budget.Refusal(f"{above[-1]} includes {file} in a cycle; remove that entry")
+            raise budget.LimitExceeded(f"{above[-1]} includes {file} in a cycle; remove that entry")
         if file not in sizes and len(above) < limits.KUSTOMIZATION_DEPTH:
             steps, depth = 1, 0
             generators = list(_ksops_generators(kustomization, reader))
@@ -52,7 +52,7 @@ def prefetch(top: Kustomization, reader: Reader) -> None:
             budget.steps().spend(steps)
             sizes[file] = _Size(steps, depth + 1)
         if file not in sizes or len(above) + sizes[file].depth > limits.KUSTOMIZATION_DEPTH:
-            raise budget.Refusal(
+            raise budget.LimitExceeded(
                 f"its kustomizations are nested more than {limits.KUSTOMIZATION_DEPTH} deep; "
                 "flatten them"
             )

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from typing import NamedTuple, TypeVar
+from copy import copy
+from typing import Any, NamedTuple, TypeVar
 
 from reconciler import sops
 from reconciler.definitions import detect
@@ -11,7 +12,8 @@ from reconciler.definitions.files import Files, join
 from reconciler.definitions.kustomize import budget
 from reconciler.definitions.kustomize.fields import Broken, Field
 from reconciler.definitions.kustomize.kustomization import Kustomization, parse_kustomization
-from reconciler.definitions.kustomize.resources import Body
+from reconciler.definitions.kustomize.options import BuildOptions
+from reconciler.definitions.kustomize.resources import SECRET, Body, Kind
 from reconciler.definitions.kustomize.stores import (
     BATCH,
     decrypt_manifests,
@@ -19,23 +21,32 @@ from reconciler.definitions.kustomize.stores import (
     parse_manifest,
 )
 from reconciler.formats.yaml import load_documents
-from reconciler.model.errors import Problem, Unreadable
+from reconciler.model.errors import Code, Problem, Unreadable
+from reconciler.model.snapshot import Entry
+from reconciler.model.value import Ciphertext, Unresolved
 
 T = TypeVar("T")
 
 _KIND = re.compile(r"""^[ \t{]*["']?kind["']?\s*:\s*["']?([A-Z]\w+)""", re.MULTILINE)
+_ANY_KIND = re.compile(r"""kind["']?[ \t]*+:\s*+(?:&\S++\s++)?+["']?([A-Z]\w*+)""")
 # What `sops encrypt FILE > FILE` leaves. Read as it is, it would drop Secrets or keys, or let a
 # base's values through.
 _BLANK = "is empty; restore it, or take it off the list"
 
 
 class Manifests(NamedTuple):
-    """The Secrets in a file. With a fault, they are what could be seen of them."""
+    """The objects of one kind in a file. With a fault, they are what could be seen of them."""
 
     bodies: Sequence[Body] = ()
     fault: Fault | None = None
     sealed: bool = False
     empty: bool = False
+    kinds: frozenset[str] = frozenset()  # Those that its text names, which spares parsing it again.
+
+
+def kinds_in(text: str) -> frozenset[str]:
+    """Every kind that the text may hold. "ENC" stands for an encrypted one."""
+    return frozenset(_ANY_KIND.findall(text))
 
 
 def shows_other_kind(text: str) -> bool:
@@ -55,21 +66,51 @@ def _kindless(path: str, documents: list[object]) -> Fault | None:
     return detect.fault_of(path, Unreadable("has a document with no valid `kind`; add it"))
 
 
+class _Undecrypted(Exception):
+    def __init__(self, message: str, bodies: list[Body]) -> None:
+        super().__init__(message)
+        self.bodies = bodies
+
+
+def _unresolved(node: Any, reason: str) -> Any:
+    """The clear fields of an object may be all that is needed of it."""
+    if isinstance(node, dict):
+        return {key: _unresolved(value, reason) for key, value in node.items()}
+    if isinstance(node, list):
+        return [_unresolved(item, reason) for item in node]
+    return Unresolved("", reason, invalid=False) if isinstance(node, Ciphertext) else node
+
+
 class Reader:
-    def __init__(self, files: Files) -> None:
-        self.files = files
+    def __init__(self, files: Files, options: BuildOptions) -> None:
+        self.files, self.options = files, options
+        self.kind = SECRET
         self.reached: set[str] = set()
+        self.kinds: set[str] = set()  # Those that the reached files may hold.
+        self.empty_files: set[str] = set()
+        self.skipped: dict[str, None] = {}  # The files that list charts or remote bases.
+        # All that the build depends on: each path that it asked for, and each folder's real place.
+        self.entries: dict[str, Entry | None] = {}
+        self.folders: dict[str, str] = {}
         self.warnings: dict[Problem, None] = {}
         self.steps, self.visits = budget.steps(), budget.visits()
         self.value_bytes = budget.value_bytes()
         self._manifests: dict[str, Manifests] = {}
         self._failures: dict[tuple[str, Hashable], str] = {}
 
+    def of_kind(self, kind: Kind) -> "Reader":
+        """A reader of other objects, which shares this one's budgets and notes."""
+        other = copy(self)
+        other.kind = kind
+        return other
+
     def warn(self, file: str, message: str) -> None:
-        self.warnings[Problem(file, message)] = None
+        if self.kind == SECRET:
+            self.warnings[Problem(file, message)] = None
 
     def is_file(self, path: str) -> bool:
-        return path in self.files.snapshot.entries
+        entry = self.entries[path] = self.files.snapshot.entries.get(path)
+        return entry is not None and not self.options.hides(path)
 
     def locate(self, entry: Field, folder: str) -> str:
         """The path of a listed file, which must exist."""
@@ -81,7 +122,7 @@ class Reader:
 
     def kustomization_in(self, folder: str, entry: Field) -> Kustomization:
         # As in kustomize, `..` in a linked folder starts from where the folder really is.
-        real = self.files.snapshot.real_folder(folder)
+        real = self.folders[folder] = self.files.snapshot.real_folder(folder)
         self.reached.update(self._kustomizations_in(folder))
         paths = self._kustomizations_in(real) or self._kustomizations_in(folder)
         self.reached.update(paths)
@@ -115,6 +156,9 @@ class Reader:
         self.prefetch([path])
         found = self._manifests[path]
         self.reached.add(path)
+        self.kinds |= found.kinds
+        if self.kind != SECRET:
+            found = self._other_objects(path, found)
         self.steps.spend(len(found.bodies) or 1)
         if found.sealed:
             self.files.sealed.add(path)
@@ -130,19 +174,54 @@ class Reader:
             else:
                 unread.append(path)
         for start in range(0, len(unread), BATCH):
-            for path, found in self._read_manifests(unread[start : start + BATCH]):
-                self._manifests[path] = found
+            batch = unread[start : start + BATCH]
+            contents = dict(zip(batch, self.files.read(batch), strict=True))
+            for path, found in self._read_manifests(contents):
+                raw = contents[path]
+                kinds = kinds_in(detect.loose_text(raw)) if isinstance(raw, bytes) else frozenset()
+                self._manifests[path] = found._replace(kinds=kinds)
                 if not found.fault:
-                    self.files.remember(path, purpose, found)
+                    self.files.remember(path, purpose, self._manifests[path])
 
-    def _read_manifests(self, paths: Sequence[str]) -> Iterator[tuple[str, Manifests]]:
+    def _other_objects(self, path: str, secrets: Manifests) -> Manifests:
+        def read(raw: bytes) -> list[Body]:
+            file = parse_manifest(path, raw)
+            bodies = list(filter(self.kind.matches, detect.manifests(file.visible())))
+            if not file.encrypted or not (bodies or "ENC" in secrets.kinds):
+                return bodies
+            (documents,) = decrypt_manifests(self.files, [file])
+            if isinstance(documents, Unreadable):
+                raise _Undecrypted(str(documents), bodies)
+            return list(filter(self.kind.matches, detect.manifests(documents)))
+
+        if secrets.kinds.isdisjoint({self.kind.name, "ENC"}):
+            # A file that cannot be read at all may hold any kind.
+            return Manifests(fault=None if secrets.kinds else secrets.fault)
+        try:
+            return Manifests(self._once(path, self.kind, read))
+        except _Undecrypted as error:
+            reason = f"is encrypted, and {path} cannot be decrypted: {error}"
+            if error.bodies:
+                return Manifests([_unresolved(body, reason) for body in error.bodies])
+            return Manifests(fault=secrets.fault)
+        except Broken as error:
+            return Manifests(fault=Fault(error.problem, opaque=True))
+
+    def _read_manifests(
+        self, contents: dict[str, bytes | Unreadable]
+    ) -> Iterator[tuple[str, Manifests]]:
         parsed: list[tuple[sops.SopsFile, str]] = []
-        for path, raw in zip(paths, self.files.read(paths), strict=True):
+        for path, raw in contents.items():
             if isinstance(raw, Unreadable):
                 yield path, Manifests(fault=detect.fault_of(path, raw))
                 continue
             if not raw.strip():
-                yield path, Manifests(fault=detect.fault_of(path, Unreadable(_BLANK)))
+                yield (
+                    path,
+                    Manifests(
+                        fault=Fault(Problem(path, _BLANK, Code.EMPTY), opaque=True), empty=True
+                    ),
+                )
                 continue
             text = detect.loose_text(raw)
             if not detect.may_hold_secrets(text) and shows_other_kind(text):
@@ -202,4 +281,5 @@ class Reader:
         if obstacle := self.files.obstacle(path):
             return Broken(path, obstacle)
         missing = "does not exist or is ignored; add it, or correct the path"
-        return entry.error(f"({path}) {if_folder if self.files.below(path) else missing}")
+        cause = if_folder if self.files.below(path) else missing
+        return entry.error(f"({entry.shown(path)}) {cause}")

@@ -1,22 +1,41 @@
-"""The Secrets of a build in progress.
+"""The objects of a build in progress. One build collects one kind of object.
 
-A Secret that something broken could have changed is *spoiled*: it stays in the pile and is renamed
+An object that something broken could have changed is blocked. It stays in the set and is renamed
 like the others, so that in the end its fault can claim it under its final name.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
-from reconciler.definitions.contents import Document
+from reconciler.definitions.contents import Contents, Document
 from reconciler.definitions.detect import claim_of
 from reconciler.definitions.manifest import define
 from reconciler.model.errors import Problem
 from reconciler.model.identity import SecretId
+from reconciler.model.marks import is_create_only
 
 Body = Mapping[str, Any]  # May be shared with the cache: replace it, never change it.
 
 SECTIONS = ("data", "stringData")
+
+
+class Kind(NamedTuple):
+    name: str
+    group: str | None = None  # None: any.
+    version: str | None = None
+
+    def matches(self, body: Body) -> bool:
+        group, _, version = str(body.get("apiVersion")).rpartition("/")
+        return (
+            body.get("kind") == self.name
+            and self.group in (None, group)
+            and self.version in (None, version)
+        )
+
+
+SECRET = Kind("Secret", "", "v1")
+CONFIG_MAP = Kind("ConfigMap", "", "v1")
 
 
 @dataclass(slots=True, eq=False)
@@ -38,8 +57,12 @@ class Resource:
     former: tuple[SecretId, ...] = ()  # Oldest first. Patches and merges still find it by these.
     moved: tuple[str, str] | None = None  # The last kustomization to set a namespace, and that.
     hashed: bool = False
+    merges_into_remote: bool = False  # Its base is in a chart or remote base, which is skipped.
     behavior: str = ""  # "merge" or "replace", while it has met nothing to merge into or replace.
-    troubles: list[PendingFault] = field(default_factory=list)
+    faults: list[PendingFault] = field(default_factory=list)
+    # What it became in each followed object, with the inputs. It lasts as long as the build does.
+    defined: dict[object, tuple[object, Contents]] = field(default_factory=dict)
+    was_create_only: bool = False  # The patch that hands it over overwrites Flux's mark for that.
 
     @property
     def id(self) -> SecretId:
@@ -52,14 +75,18 @@ class Resource:
     def set_metadata(self, **fields: object) -> None:
         self.body = {**self.body, "metadata": {**self.body["metadata"], **fields}}
 
+    def remember_marks(self) -> None:
+        """Call this before changing its labels or annotations."""
+        self.was_create_only |= is_create_only(self.marks("labels"), self.marks("annotations"))
+
     def remember_name(self) -> None:
         """Call this before changing its name or namespace."""
         if self.id not in self.former:
             self.former += (self.id,)
 
-    def spoil(self, trouble: PendingFault) -> None:
-        if not self.troubles:  # One claim is enough to hold it.
-            self.troubles.append(trouble)
+    def block(self, fault: PendingFault) -> None:
+        if not self.faults:  # One claim is enough to hold it.
+            self.faults.append(fault)
 
 
 def id_of(body: Body) -> SecretId:
@@ -85,9 +112,9 @@ def has_name(body: Body) -> bool:
     )
 
 
-def is_well_formed(body: Body) -> bool:
-    """Whether it can be transformed. The rest is validated at the end, as patches may mend it."""
-    if not has_name(body) or (body.get("apiVersion"), body.get("kind")) != ("v1", "Secret"):
+def is_well_formed(body: Body, kind: Kind = SECRET) -> bool:
+    """Whether it can be transformed. The rest is validated at the end, as patches may fix it."""
+    if not has_name(body) or not kind.matches(body):
         return False
     return all(isinstance(each, dict | None) for each in _maps(body))
 
@@ -112,13 +139,14 @@ def placeholder(body: Body) -> Body | None:
 
 
 class ResourceSet:
-    def __init__(self, troubles: list[PendingFault]) -> None:
+    def __init__(self, faults: list[PendingFault]) -> None:
         self.gaps: list[PendingFault] = []  # Each may hide Secrets, or their names.
         self.has_sealed_names = False
-        self._troubles = troubles  # Of the whole build.
+        self.has_remote = False  # A chart or remote base was skipped, so some objects are missing.
+        self._faults = faults  # Of the whole build.
         self._resources: dict[Resource, None] = {}
         self._index: dict[str, dict[str, dict[Resource, None]]] = {}  # By any name and namespace.
-        self._unspoiled: list[Resource] = []
+        self._unblocked: list[Resource] = []
 
     def __iter__(self) -> Iterator[Resource]:
         return iter(list(self._resources))
@@ -126,9 +154,9 @@ class ResourceSet:
     def __len__(self) -> int:
         return len(self._resources)
 
-    def spawn(self) -> "ResourceSet":
-        """An empty pile of the same build."""
-        return ResourceSet(self._troubles)
+    def new_set(self) -> "ResourceSet":
+        """An empty set of the same build."""
+        return ResourceSet(self._faults)
 
     def named(self, name: str) -> list[Resource]:
         """Those that have the name or had it, in any namespace."""
@@ -142,17 +170,21 @@ class ResourceSet:
 
     def add(self, resource: Resource) -> None:
         own = resource.id
-        if twin := next((each for each in self._known_as(own) if each.id == own), None):
-            self.clash([twin, resource])
+        if duplicate := next((each for each in self._known_as(own) if each.id == own), None):
+            self.clash([duplicate, resource])
         self._resources[resource] = None
-        self._unspoiled.append(resource)
+        self._unblocked.append(resource)
         self.index(resource)
 
     def extend(self, other: "ResourceSet") -> None:
         for resource in other:
             self.add(resource)
+        self.take_gaps(other)
+
+    def take_gaps(self, other: "ResourceSet") -> None:
         self.gaps += other.gaps
         self.has_sealed_names |= other.has_sealed_names
+        self.has_remote |= other.has_remote
 
     def remove(self, resource: Resource) -> None:
         del self._resources[resource]
@@ -162,31 +194,36 @@ class ResourceSet:
         for namespace, name in (resource.id, *resource.former):
             self._index.setdefault(name, {}).setdefault(namespace, {})[resource] = None
 
-    def report(self, trouble: PendingFault, spoiled: Iterable[Resource] = ()) -> None:
-        self._troubles.append(trouble)
-        if trouble.opaque:
-            self.gaps.append(trouble)
-        for resource in spoiled:
-            resource.spoil(trouble)
+    def report(self, fault: PendingFault, blocked: Iterable[Resource] = ()) -> None:
+        self._faults.append(fault)
+        if fault.opaque:
+            self.gaps.append(fault)
+        for resource in blocked:
+            resource.block(fault)
 
-    def spoil_all(self, trouble: PendingFault) -> None:
-        for resource in self._unspoiled:
-            resource.spoil(trouble)
-        self._unspoiled = []
+    def block_all(self, fault: PendingFault) -> None:
+        for resource in self._unblocked:
+            resource.block(fault)
+        self._unblocked = []
 
-    def clash(self, rivals: list[Resource]) -> None:
-        """Spoil Secrets that kustomize could not tell apart."""
-        first, last = rivals[0], rivals[-1]
-        if known := next((each.troubles[0] for each in rivals if each.troubles), None):
-            for rival in rivals:
-                rival.spoil(known)
+    def clash(self, duplicates: list[Resource]) -> None:
+        """Block Secrets that kustomize could not tell apart."""
+        first, last = duplicates[0], duplicates[-1]
+        if known := next((each.faults[0] for each in duplicates if each.faults), None):
+            for each in duplicates:
+                each.block(known)
             return
-        claim = claim_of(last.body)
+        claim, kind = claim_of(last.body), last.body["kind"]
         message = (
-            f"{f'Secret {claim.name}' if claim else 'a Secret'} clashes with one from "
+            f"{f'{kind} {claim.name}' if claim else f'a {kind}'} clashes with one from "
             f"{first.file}; remove or rename one, or generate the later with `behavior: merge`"
         )
-        self.report(PendingFault(Problem(last.file, message), invalid=True), rivals)
+        self.report(
+            PendingFault(
+                Problem(last.file, message, secret=claim.name if claim else None), invalid=True
+            ),
+            duplicates,
+        )
 
     def _known_as(self, wanted: SecretId) -> Iterator[Resource]:
         """The newest first. The index keeps names that were forgotten, so check the result."""

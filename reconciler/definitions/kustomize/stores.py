@@ -49,16 +49,16 @@ def decrypt_manifests(
         else:
             try:
                 plain = load_documents(files.decryptor.content(file))
-                yield [_as_secret(document) for document in plain if document]
+                yield [as_secret(document) for document in plain if document]
             except Unreadable:  # The parser's message could tell of the content.
-                yield Unreadable("is not valid YAML once decrypted; mend it with `sops edit`")
+                yield Unreadable("is not valid YAML once decrypted; fix it with `sops edit`")
 
 
-def _as_secret(node: object) -> object:
+def as_secret(node: object) -> object:
     if isinstance(node, dict):
-        return {key: _as_secret(value) for key, value in node.items()}
+        return {key: as_secret(value) for key, value in node.items()}
     if isinstance(node, list):
-        return [_as_secret(item) for item in node]
+        return [as_secret(item) for item in node]
     return SecretText(node) if isinstance(node, str) else node
 
 

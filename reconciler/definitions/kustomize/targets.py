@@ -1,39 +1,43 @@
-"""Which Secrets a patch or a replacement is aimed at."""
+"""Which objects a patch or a replacement is aimed at."""
 
 import re
 from collections.abc import Callable
 
 from reconciler.definitions.kustomize.fields import Field
 from reconciler.definitions.kustomize.reader import Reader
-from reconciler.definitions.kustomize.resources import Body, Resource, ResourceSet
+from reconciler.definitions.kustomize.resources import Body, Kind, Resource, ResourceSet
 from reconciler.model.selector import Selector
 
 _PLAIN = re.compile(r"[\w-]+")
-_SECRET = {"group": "", "version": "v1", "kind": "Secret"}
+_FIELDS = ("group", "version", "kind", "name", "namespace", "labelSelector", "annotationSelector")
 
 
-def aims_at_secrets(target: Field) -> bool:
-    return all(_pattern(target[field])(value) for field, value in _SECRET.items())
+def aims_at(target: Field, kind: Kind) -> bool:
+    known = {"kind": kind.name, "group": kind.group, "version": kind.version}
+    return all(it is None or _pattern(target[field])(it) for field, it in known.items())
 
 
 def select(
-    target: Field, pile: ResourceSet, reader: Reader, *, any_name: bool = False
+    target: Field, resources: ResourceSet, reader: Reader, *, any_name: bool = False
 ) -> list[Resource]:
-    """Patches go by a Secret's first and current names; replacements by any that it has had."""
-    if not aims_at_secrets(target):
+    """Patches go by an object's first and current names; replacements by any that it has had."""
+    if not aims_at(target, reader.kind):
         return []
-    target.only(*_SECRET, "name", "namespace", "labelSelector", "annotationSelector")
+    target.only(*_FIELDS)
+    group, version = _pattern(target["group"]), _pattern(target["version"])
     name, namespace = _pattern(target["name"]), _pattern(target["namespace"])
     labels = _selector(target["labelSelector"])
     annotations = _selector(target["annotationSelector"])
     text = target["name"].text()
-    candidates = pile.named(text) if _PLAIN.fullmatch(text) else list(pile)
+    candidates = resources.named(text) if _PLAIN.fullmatch(text) else list(resources)
     reader.visits.spend(len(candidates))
 
     def matches(resource: Resource) -> bool:
         ids = (resource.id, *(resource.former if any_name else resource.former[:1]))
+        own_group, _, own_version = str(resource.body["apiVersion"]).rpartition("/")
         return (
-            any(name(each.name) for each in ids)
+            bool(group(own_group) and version(own_version))
+            and any(name(each.name) for each in ids)
             and any(namespace(each.namespace) for each in ids)
             and labels(resource.marks("labels"))
             and annotations(resource.marks("annotations"))

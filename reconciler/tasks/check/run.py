@@ -7,22 +7,20 @@ what would go wrong only on a cluster that may not exist.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from reconciler.definitions.annotations import WANTS_A_KEY
 from reconciler.definitions.catalog import Catalog
-from reconciler.definitions.manifest import IN_CLEAR
 from reconciler.definitions.merge import in_force
 from reconciler.engine.copy_sources import source_cluster
 from reconciler.engine.fleet import Cluster, Fleet, target_of
-from reconciler.model.errors import Problem
+from reconciler.model.errors import Code, Problem
 from reconciler.model.identity import SecretAddress
 from reconciler.model.wanted import Blocked
 from reconciler.report import wording
 from reconciler.report.document import VERSION, Document, problems_to_document
 from reconciler.report.outline import Fact, Outline, notices
-from reconciler.tasks import assumed_clusters, coverage
+from reconciler.tasks import assumed_clusters, coverage, flux_argo
 from reconciler.tasks.assumed_clusters import AssumedCluster, Requirement
 from reconciler.tasks.assumed_namespaces import OfflineDesired, offline_desired
-from reconciler.tasks.check import flux_argo, recipients
+from reconciler.tasks.check import recipients
 from reconciler.tasks.coverage import PLACEHOLDER, Folder
 
 
@@ -70,10 +68,12 @@ def check(catalog: Catalog) -> Findings:
     }
     found.sealed = sorted(catalog.files.sealed & reached)
     found.decrypted = sorted(used.intersection(audit.encrypted) - catalog.files.sealed)
-    unchecked = [it for it in found.problems if it.message.endswith(WANTS_A_KEY)]
+    unchecked = [it for it in found.problems if it.code is Code.NEEDS_KEY]
     problems = dict.fromkeys(it for it in found.problems + audit.problems if it not in unchecked)
     found.problems = list(problems)
-    found.warnings = list(dict.fromkeys(found.warnings + unchecked + audit.warnings))
+    warnings = dict.fromkeys(found.warnings + unchecked + audit.warnings)
+    found.warnings = [it for it in warnings if it.code is not Code.NOTE]
+    found.notes += (it for it in warnings if it.code is Code.NOTE)
     return found
 
 
@@ -228,11 +228,12 @@ def _check_unreached(catalog: Catalog, folders: Sequence[Folder], found: Finding
     layers = [folder.layer for folder in folders]
     rest = coverage.unreached(catalog, layers)
     # A value in clear has leaked, whether or not it is applied.
-    found.problems += (it.problem for it in rest.faults if IN_CLEAR in it.problem.message)
+    found.problems += (it.problem for it in rest.faults if it.problem.code is Code.PLAINTEXT)
     broken = (it.problem.file or "" for it in rest.faults if it.claims or it.mentions)
     message = (
         "it holds Secrets, but no layer reaches it; move it into a layer, list it in that "
-        "layer's kustomization, or add it to `source.ignore`"
+        "layer's kustomization, set `follow` if Flux or Argo CD delivers it, or add it to "
+        "`source.ignore`"
     )
     strays = {*rest.secret_files, *broken, *coverage.nameless_files([rest])}
     strays.update(coverage.unreached_generators(catalog, layers))

@@ -7,11 +7,10 @@ are then weakened to what ciphertext and imagined namespaces can really show.
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from reconciler.definitions.contents import HASH_UNKNOWN
 from reconciler.definitions.merge import in_force
 from reconciler.model.change import DELETIONS, Action, Change, Hold, NameChanges
 from reconciler.model.equality import same_content
-from reconciler.model.errors import Problem
+from reconciler.model.errors import Code, Problem
 from reconciler.model.identity import SecretAddress, SecretId
 from reconciler.model.marks import DEFAULT_OWNER
 from reconciler.model.observed import Live, Observed, OwnerState
@@ -206,8 +205,8 @@ class PredictedChanges:
         recreates = step.action is Action.RECREATE or change.hold is Hold.IMMUTABLE
         if recreates and keys.possibly_changed and not (keys.added or keys.changed or keys.removed):
             yield "whether its data really changes cannot be told"
-        hashed = f"Secret {secret.name}: {HASH_UNKNOWN}"
-        if after and keys and any(it.message.startswith(hashed) for it in self.after.warnings):
+        hashed = (it.secret for it in self.after.warnings if it.code is Code.HASH_UNKNOWN)
+        if after and keys and secret.name in hashed:
             yield "its name ends in a hash: new data makes a new Secret, and the old one is pruned"
 
     def _of_nameless_files(self) -> Iterator[Change]:
@@ -272,7 +271,8 @@ def _nameless(sketch: OfflineDesired | None) -> dict[str, str]:
     if sketch is None:
         return {}
     paths = coverage.nameless_files(layer.contents for layer in sketch.site.layers)
-    return {path: sketch.catalog.snapshot.entries[path].blob for path in paths}
+    entries = sketch.catalog.snapshot.entries
+    return {path: entries[path].blob for path in paths if path in entries}
 
 
 def _lineage(

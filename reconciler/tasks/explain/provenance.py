@@ -43,6 +43,8 @@ class Candidate:
     namespace_reason: str
     selectors: list[Match]
     other_files: tuple[str, ...]
+    objects: tuple[str, ...]  # The chain of Flux or Argo CD objects that leads to it.
+    variables: dict[str, str]  # Where each came from.
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,7 +79,7 @@ def layer_verdicts(catalog: Catalog, target: Target) -> Iterator[LayerVerdict]:
             match = Match("layer", str(entry.clusters), labels_text(target.labels), matched)
         if match and not match.matched:
             yield LayerVerdict(path or ".", False, "does not select this cluster", match)
-        elif catalog.layer(entry, path):
+        elif catalog.layer(entry, path, target):
             yield LayerVerdict(path or ".", True, "is used", match)
         else:
             yield LayerVerdict(path, False, "is optional, and has no folder", match)
@@ -87,7 +89,7 @@ def candidates(
     catalog: Catalog, site: ClusterLayers, secret: SecretId, chain: Sequence[LayeredDefinition]
 ) -> Iterator[Candidate]:
     for entry in catalog.settings.layers:
-        layer = catalog.layer(entry, entry.path.replace(PLACEHOLDER, site.target.name))
+        layer = catalog.layer(entry, entry.path.replace(PLACEHOLDER, site.target.name), site.target)
         if layer is None:
             continue
         selected = not entry.clusters or entry.clusters.matches(site.target.labels)
@@ -106,6 +108,8 @@ def candidates(
                 _namespace_reason(definition, layer, home),
                 matches,
                 definition.other_files,
+                definition.objects,
+                dict(definition.variables),
             )
 
 
@@ -222,6 +226,8 @@ def _namespace_reason(definition: Definition, layer: Layer, home: str | None) ->
     if layer.namespace:
         differs = definition.namespace not in (None, layer.namespace)
         return "the layer's `namespace`" + (f", over {definition.namespace}" if differs else "")
+    if definition.namespace and definition.objects:
+        return f"as {definition.objects[-1]} builds it"
     if definition.namespace:
         names = (file.rpartition("/")[2] for file in definition.other_files)
         if any(name in KUSTOMIZATION_NAMES for name in names):

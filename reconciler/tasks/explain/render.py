@@ -74,6 +74,9 @@ def _match(match: Match) -> Fact:
 def _candidate(candidate: Candidate) -> Fact:
     namespace = ": ".join(filter(None, [candidate.namespace, candidate.namespace_reason]))
     below = [Fact("Namespace", namespace), *map(_match, candidate.selectors)]
+    if candidate.objects:
+        below.append(Fact("Delivered by", " -> ".join(candidate.objects)))
+    below += (Fact("Variable", f"{name} from {it}") for name, it in candidate.variables.items())
     if candidate.other_files:
         below.append(Fact("Shaped by", ", ".join(candidate.other_files)))
     text = f"{candidate.file} (layer {candidate.layer}): {candidate.outcome}"

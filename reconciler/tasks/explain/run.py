@@ -111,15 +111,11 @@ def _account(
         wanted, verdict = None, "a fan-out may bring it here, but the namespaces were not read"
     template = provenance.steered(chain, "copy_from")
     record = own_record(live, settings.name) if live else None
-    subject, files = f"Secret {secret.name}", {it.file for it in candidates}
+    files = {it.file for it in candidates}
 
     def concerning(notices: Iterable[Problem]) -> list[Problem]:
         return [
-            it
-            for it in notices
-            if f"{subject}:" in it.message
-            or f"{subject} " in it.message
-            or (it.file in files and not it.message.startswith("Secret "))
+            it for it in notices if (it.secret == secret.name if it.secret else it.file in files)
         ]
 
     hiding = _hiding([layer.contents for layer in site.layers], secret.name, surely=False)
@@ -181,6 +177,8 @@ def _verdict(
     if isinstance(result, Wanted):
         only = ", but only its metadata" if result.steering.metadata_only else ""
         return True, f"git wants it here{only}"
+    if result and result.left_alone:
+        return False, f"it is left as it is: {result.reason}"
     if result:
         return None, f"what git wants cannot be told: {result.reason}"
     if others:

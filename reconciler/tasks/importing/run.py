@@ -54,7 +54,7 @@ class Importer:
         self._entries = [
             it
             for it in self._settings.layers
-            if not it.clusters or it.clusters.matches(target.labels)
+            if not it.follow and (not it.clusters or it.clusters.matches(target.labels))
         ]
         if into is not None:
             self._entries = [
@@ -62,7 +62,10 @@ class Importer:
             ]
         if not self._entries:
             holding = "" if into is None else f" holds {into or '.'} and"
-            raise ConfigError(f"no layer{holding} reaches {target.name}; check --into and `layers`")
+            raise ConfigError(
+                f"no layer without `follow`{holding} reaches {target.name}; "
+                "check --into and `layers`"
+            )
 
     def take(self, wanted: Sequence[SecretId]) -> list[Outcome]:
         outcomes = []

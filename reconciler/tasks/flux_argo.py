@@ -1,8 +1,8 @@
-"""Settings on Flux's and Argo CD's own objects that shape a layer's Secrets, and are not read."""
+"""Warnings about Flux's and Argo CD's own objects, for layers that do not follow them."""
 
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 
 from reconciler.definitions import detect
@@ -10,12 +10,14 @@ from reconciler.definitions.catalog import Catalog, Layer
 from reconciler.definitions.contents import Definition
 from reconciler.definitions.files import Files, join
 from reconciler.definitions.kustomize.fields import Field
-from reconciler.definitions.kustomize.targets import aims_at_secrets
+from reconciler.definitions.kustomize.resources import SECRET
+from reconciler.definitions.kustomize.targets import aims_at
 from reconciler.formats.yaml import load_documents
 from reconciler.model.errors import Problem, Unreadable
 from reconciler.model.value import SealedValue
 
 _SIGN = re.compile(rb"kustomize\.toolkit\.fluxcd\.io/v|argoproj\.io/v1alpha1")
+_FOLLOW = {"Flux": "`follow: flux`", "Argo CD": "`follow: argocd`"}
 _SUBSTITUTE = "kustomize.toolkit.fluxcd.io/substitute"
 _ALWAYS = (
     *("namePrefix", "nameSuffix", "components"),
@@ -24,8 +26,14 @@ _ALWAYS = (
 
 
 def warnings(catalog: Catalog, layers: Sequence[Layer]) -> Iterator[Problem]:
-    for title, path, settings in _builders(catalog.files):
-        for layer in layers:
+    followed = {path for it in layers if it.contents.objects for path in it.contents.reached}
+    ordinary = [layer for layer in layers if not layer.contents.objects]
+    known = followed.union(*(layer.contents.secret_files for layer in ordinary))
+    met: dict[str, str] = {}
+    for title, path, settings in _builders(catalog.files, known) if ordinary else ():
+        for layer in ordinary:
+            if settings.file in layer.contents.reached:
+                met.setdefault(title, settings.file)
             whole = path == posixpath.normpath(join(catalog.snapshot.root, layer.path))
             built = [
                 it for it in layer.contents.definitions if whole or it.file.startswith(f"{path}/")
@@ -34,13 +42,21 @@ def warnings(catalog: Catalog, layers: Sequence[Layer]) -> Iterator[Problem]:
                 yield Problem(
                     settings.file,
                     f"{title} may change the Secrets in {path} with {fields}, which the "
-                    "reconciler does not read; put the same change in that folder's own files",
+                    f"layer {layer.path} does not read; replace it by one with {_FOLLOW[title]}",
                 )
+    for title, file in met.items():
+        yield Problem(
+            file,
+            f"it holds an object of {title}, whose Secrets are read only if the layer has "
+            f"{_FOLLOW[title]}; `reconcile init` writes such a config",
+        )
 
 
-def _builders(files: Files) -> Iterator[tuple[str, str, Field]]:
+def _builders(files: Files, skipped: Collection[str]) -> Iterator[tuple[str, str, Field]]:
     """Each object that builds a folder: its title, the folder, and its settings."""
-    paths = [path for path in files.below("") if path.endswith((".yaml", ".yml"))]
+    paths = [
+        path for path in files.below("") if path.endswith((".yaml", ".yml")) and path not in skipped
+    ]
     for path, raw in files.each(paths):
         if _SIGN.search(raw):
             with suppress(Unreadable):  # Such as a chart's template.
@@ -56,6 +72,8 @@ def _builds_of(top: Field) -> Iterator[tuple[str, str, Field]]:
     elif kind == ("argoproj.io", "Application"):
         for source in (spec["source"], *spec["sources"]):
             yield "Argo CD", _folder(source), source["kustomize"]
+    elif kind == ("argoproj.io", "ApplicationSet"):
+        yield "Argo CD", "", Field(top.file, "", None)
 
 
 def _folder(source: Field) -> str:
@@ -86,5 +104,5 @@ def _may_hold_variables(definition: Definition) -> bool:
 
 def _is_for_secrets(patch: Field) -> bool:
     if patch["target"]:
-        return aims_at_secrets(patch["target"])
+        return aims_at(patch["target"], SECRET)
     return bool(detect.secrets_among(load_documents(patch["patch"].text().encode())))

@@ -1,0 +1,43 @@
+"""What a pass has left unread, though someone may expect Secrets of it. Nothing is decrypted."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from reconciler.definitions import detect
+from reconciler.definitions.catalog import Catalog, Layer
+from reconciler.definitions.files import join
+from reconciler.model.errors import Problem
+from reconciler.model.target import Target
+from reconciler.report.wording import some
+from reconciler.tasks import coverage, flux_argo
+from reconciler.tasks.coverage import PLACEHOLDER
+
+
+def warnings(catalog: Catalog, targets: Iterable[Target]) -> Iterator[Problem]:
+    by_path = {it.path: it for target in targets for it in catalog.layers_for(target)}
+    layers = list(by_path.values())
+    # A followed layer leaves out what its tool does, and `check` lists that.
+    if not layers or any(entry.follow for entry in catalog.settings.layers):
+        return
+    yield from flux_argo.warnings(catalog, layers)
+    if files := _unreached(catalog, layers):
+        yield Problem(
+            None,
+            f"no layer reaches the encrypted Secrets in {some(files, 3)}; if Flux or Argo CD "
+            "delivers them, set the layer's `follow`, and otherwise add them to a layer or to "
+            "`source.ignore`",
+        )
+
+
+def _unreached(catalog: Catalog, layers: Sequence[Layer]) -> list[str]:
+    """The folders of other clusters' layers count as reached."""
+    read, folders = {layer.path for layer in layers}, []
+    for entry in catalog.settings.layers:
+        names = coverage.folder_names(catalog, entry.path) if PLACEHOLDER in entry.path else [""]
+        for path in (entry.path.replace(PLACEHOLDER, name) for name in names):
+            if (path or ".") not in read:
+                if not path or coverage.is_kustomized(catalog, path):
+                    return []  # It could reach any file.
+                folders.append(join(catalog.snapshot.root, path) + "/")
+    paths = [it for it in coverage.outside(catalog, layers) if not it.startswith(tuple(folders))]
+    texts = ((path, detect.loose_text(raw)) for path, raw in catalog.files.each(paths))
+    return [path for path, it in texts if detect.ENVELOPE in it and detect.text_shows_secret(it)]

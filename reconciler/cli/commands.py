@@ -54,6 +54,23 @@ def main(context: click.Context, /, once: bool, watch: bool, **_: object) -> Non
 
 
 @main.command()
+@click.option("--path", metavar="DIR", help="Where this cluster's Secrets start in the repo.")
+@flags("cluster", "output")
+def init(path: str | None, **_: object) -> None:
+    """Write a reconciler.yaml for this folder or repo.
+
+    --cluster names the cluster and its kube context. Default: the current context.
+    """
+
+    def work(options: Options) -> int:
+        from reconciler.cli.init import run_init
+
+        return run_init(options, path)
+
+    _run(work)
+
+
+@main.command()
 @click.argument("secret", metavar="NS/NAME")
 @flags(*_SOURCE, *_CHOICE, "output")
 def explain(secret: str, **_: object) -> None:

@@ -29,7 +29,7 @@ class Audit:
 def audit(files: Files, paths: Sequence[str]) -> Audit:
     result = Audit()
     configs = _configs(files, result.problems)
-    for file in _encrypted(files, paths):
+    for file in encrypted_among(files, paths):
         result.encrypted.append(file.path)
         for recipient in sorted(frozenset().union(*file.recipients)):
             result.files_by_recipient.setdefault(recipient, []).append(file.path)
@@ -56,7 +56,7 @@ def _configs(files: Files, problems: list[Problem]) -> dict[str, rules.CreationR
     return found
 
 
-def _encrypted(files: Files, paths: Sequence[str]) -> Iterator[sops.SopsFile]:
+def encrypted_among(files: Files, paths: Sequence[str]) -> Iterator[sops.SopsFile]:
     return filter(None, (_as_encrypted(path, raw) for path, raw in files.each(paths)))
 
 

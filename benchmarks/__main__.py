@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import one_shot, resident
+from benchmarks import follow, one_shot, resident
 from benchmarks.measure import HEADER
 from tests.support.environment import hermetic
 
@@ -18,6 +18,7 @@ GROUPS = {
     "ten-thousand": resident.ten_thousand,
     "fan-out": one_shot.fan_out,
     "fleet": resident.fleet,
+    "follow": follow.flux_tree,
 }
 
 

@@ -14,7 +14,6 @@ from pathlib import Path
 import pyrage
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-_FILES_PER_FOLDER = 100
 _MODIFIED = "2026-01-01T00:00:00Z"
 
 
@@ -29,10 +28,11 @@ def fresh_data():
 class Corpus:
     """A git repo whose Secrets name no namespace, so that each run can choose its own."""
 
-    def __init__(self, folder: Path, size: int, annotations=None) -> None:
+    def __init__(self, folder: Path, size: int, annotations=None, files_per_folder=100) -> None:
         self.size, self.repo, self.key_file = size, folder / "repo", folder / "age.key"
         self.repo.mkdir(parents=True)
         self._annotations = annotations or {}
+        self._files_per_folder = files_per_folder
         self._identity = pyrage.x25519.Identity.generate()
         self.key_file.write_text(f"{self._identity}\n")
         self._git("init", "--quiet", "--initial-branch=main")
@@ -45,11 +45,20 @@ class Corpus:
         """Commits new values for one Secret."""
         self._git("commit", "--quiet", "--message=Rotate", "--", self._write(number))
 
+    def add(self, texts):
+        """Commits other files beside the Secrets."""
+        for file, text in texts.items():
+            file.parent.mkdir(exist_ok=True)
+            file.write_text(text)
+        self._git("add", "--all")
+        self._git("commit", "--quiet", "--message=Add files")
+        self._git("gc", "--quiet")
+
     def _git(self, *arguments):
         subprocess.run(["git", "-C", self.repo, *arguments], check=True, timeout=300)
 
     def _write(self, number):
-        file = self.repo / f"team-{number // _FILES_PER_FOLDER:03d}" / f"{name_of(number)}.yaml"
+        file = self.repo / f"team-{number // self._files_per_folder:03d}/{name_of(number)}.yaml"
         file.parent.mkdir(exist_ok=True)
         file.write_text(self._sealed(name_of(number), fresh_data()))
         return file

@@ -45,6 +45,13 @@ def sops_piped_to_kubectl(server, namespace, file):
     _output("sh", "-c", script, "sh", file, server.kubeconfig, server.folder / "kubectl", namespace)
 
 
+def flux_build(repo, definition):
+    """Of the app that the file is named after. A dry run neither decrypts nor asks a cluster."""
+    arguments = ["kustomization", definition.stem, "--path", repo / definition.stem, "--dry-run"]
+    arguments += ["--kustomization-file", definition, "--kubeconfig", "/dev/null"]
+    assert b"kind: Secret" in _output("flux", "build", *arguments)
+
+
 def flux_diff_seconds(server, folder, documents):
     """On files that are already decrypted, and already applied as Flux would apply them."""
     namespace = server.create_namespace()

@@ -1,0 +1,31 @@
+"""What one followed layer wants of a cluster, with no cluster at hand."""
+
+from reconciler.config.settings import Settings
+from reconciler.definitions.catalog import CatalogLoader
+from reconciler.definitions.compose import Composer
+from reconciler.model.target import Target
+from reconciler.model.wanted import Wanted
+from reconciler.source.worktree import read_worktree
+
+URL = "https://git.example.com/acme/deploy"
+
+
+def compose(repo, top, tool="flux", **settings):
+    layer = {"path": top, "follow": tool, "repo": URL}
+    settings = Settings(layers=[layer], keys={"age_files": [str(repo.key)]}, **settings)
+    snapshot = read_worktree(repo.folder / "sealed", settings.source)
+    return Composer().compose(CatalogLoader(settings).catalog(snapshot), Target("main"), None)
+
+
+def wanted(desired):
+    """In the shape of `flux_cli.delivered`."""
+    return {
+        f"{place.namespace}/{place.name}": {
+            "type": each.type or "Opaque",
+            "labels": dict(each.labels),
+            "annotations": dict(each.annotations),
+            "data": {key: value.reveal() for key, value in each.data.items()},
+        }
+        for place, each in desired.secrets.items()
+        if isinstance(each, Wanted)
+    }

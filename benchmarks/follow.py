@@ -14,7 +14,7 @@ from reconciler.definitions.compose import Composer
 from reconciler.model.target import Target
 from reconciler.source.worktree import read_revision
 from sandbox.servers import running_clusters
-from tests.follow.flux_cli import flux_object
+from tests.follow.repos import flux_object
 
 _APPS = 200
 _LAYERS = [{"path": "cluster", "follow": "flux"}]

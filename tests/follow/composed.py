@@ -6,15 +6,16 @@ from reconciler.definitions.compose import Composer
 from reconciler.model.target import Target
 from reconciler.model.wanted import Wanted
 from reconciler.source.worktree import read_worktree
-
-URL = "https://git.example.com/acme/deploy"
+from tests.follow.repos import URL
 
 
 def compose(repo, top, tool="flux", **settings):
     layer = {"path": top, "follow": tool, "repo": URL}
     settings = Settings(layers=[layer], keys={"age_files": [str(repo.key)]}, **settings)
     snapshot = read_worktree(repo.folder / "sealed", settings.source)
-    return Composer().compose(CatalogLoader(settings).catalog(snapshot), Target("main"), None)
+    catalog, target = CatalogLoader(settings).catalog(snapshot), Target("main")
+    catalog.layers_for(target, lambda source: None)  # The cluster has no variables of its own.
+    return Composer().compose(catalog, target, None)
 
 
 def wanted(desired):

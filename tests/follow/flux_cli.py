@@ -6,17 +6,9 @@ import subprocess
 
 import yaml
 
+from tests.follow.repos import flux_object
+
 GROUP = "kustomize.toolkit.fluxcd.io"
-
-
-def flux_object(name, path, namespace="flux-system", **spec):
-    source = {"kind": "GitRepository", "name": "flux-system", "namespace": "flux-system"}
-    return {
-        "apiVersion": f"{GROUP}/v1",
-        "kind": "Kustomization",
-        "metadata": {"name": name, "namespace": namespace},
-        "spec": {"interval": "1m", "prune": True, "sourceRef": source, "path": path, **spec},
-    }
 
 
 def delivered(checkout, top):

@@ -4,7 +4,8 @@ import base64
 import random
 from dataclasses import dataclass, field
 
-from tests.follow.flux_cli import GROUP, flux_object
+from tests.follow.flux_cli import GROUP
+from tests.follow.repos import flux_object
 from tests.kustomize.trees import dump, encrypt, json_patch, manifest, operation, secret
 
 NAMESPACES = ["one", "two", "flux-system"]

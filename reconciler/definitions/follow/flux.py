@@ -6,7 +6,8 @@ cached, which makes each further walk cheap.
 """
 
 from collections import deque
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import PurePosixPath
@@ -14,6 +15,15 @@ from typing import NamedTuple
 
 from reconciler.definitions.contents import Contents, Fault
 from reconciler.definitions.follow.builds import Built
+from reconciler.definitions.follow.flux_apply import with_blanks_filled, with_metadata
+from reconciler.definitions.follow.flux_artifacts import (
+    ARTIFACT,
+    GENERATOR,
+    Artifact,
+    UnsupportedArtifact,
+    artifact_of,
+    artifact_refs,
+)
 from reconciler.definitions.follow.flux_specs import SourceRef, folder_of, request_for, revision_of
 from reconciler.definitions.follow.flux_variable_sources import VariableSources
 from reconciler.definitions.follow.handover import FLUX_TOOL
@@ -48,6 +58,7 @@ class _Learned:
     """What a walk finds out that an earlier object may have needed."""
 
     own: _Object | None = None  # The Kustomization whose path is the layer's.
+    # The spec of each GitRepository, and that of each ExternalArtifact's generator.
     sources: dict[SourceRef, Field] = field(default_factory=dict)
 
 
@@ -105,22 +116,36 @@ class _Walk:
     def _visit_layer(self, node: Node) -> None:
         path, own = self._layer.path, self._earlier.own
         if own is None:
-            self._deliver(_Object(node, _BOOTSTRAP, Field(node.file, "", {})), path, None)
+            self._deliver(
+                _Object(node, _BOOTSTRAP, Field(node.file, "", {})), path, self._hidden_in(None)
+            )
             return
         source = SourceRef.of(own.spec, own.namespace)
         self._root = self._root_for([own])
-        self._deliver(own._replace(node=node), path, self._source(source))
+        self._deliver(own._replace(node=node), path, self._hidden_in(self._source(source)))
 
     def _visit(self, child: _Object) -> None:
         node, namespace, spec = child
-        ref = SourceRef.of(spec, namespace)
         if spec["kubeConfig"]:
             return self.tree.skip(node, "skipped, because `kubeConfig` aims it at another cluster")
-        source = self._source(ref)
+        ref = SourceRef.of(spec, namespace)
+        generator = self._source(ref) if ref.kind == ARTIFACT else None
+        try:
+            artifact = artifact_of(generator, ref) if generator else None
+            return self._visit_source(child, artifact.source if artifact else ref, artifact)
+        except UnsupportedArtifact as cause:
+            reason = f"skipped, because its ArtifactGenerator {cause}, which is not supported"
+            return self.tree.skip(node, reason, warn=True)
+
+    def _visit_source(self, child: _Object, ref: SourceRef, artifact: Artifact | None) -> None:
+        """`ref` is the object's source, or the one that its artifact is cut from."""
+        node, _, spec = child
+        source = self._source(ref) if ref.kind == _GIT.name else None
         is_bootstrap = ref.name == _BOOTSTRAP or ref == self._own_source()
         is_by_url = source is not None and self._layer.repo.has_url(source["url"].text())
-        folder = folder_of(spec, self._root if is_bootstrap else "")
-        if folder == self._layer.path and (folder or is_bootstrap or is_by_url):
+        root = self._root if is_bootstrap else ""
+        folder = folder_of(spec, root)
+        if not artifact and folder == self._layer.path and (folder or is_bootstrap or is_by_url):
             return self._take_as_own(child)
         if not (is_bootstrap or is_by_url):
             return self._skip_foreign(node, ref, source, folder)
@@ -133,8 +158,14 @@ class _Walk:
                 )
                 return self.tree.skip(node, cause, warn=True)
         if self.tree.admit(node, spec.value):
-            self._deliver(child, folder, source)
+            hides = self._hidden_in(source)
+            if artifact:
+                folder, hides = artifact.locate(spec["path"].text(), root, self._layer.files, hides)
+            self._deliver(child, folder, hides)
         return None
+
+    def _hidden_in(self, source: Field | None) -> Callable[[str], bool]:
+        return self._ignore(self._root, source["ignore"].text() if source else "")
 
     def _take_as_own(self, child: _Object) -> None:
         own = self.learned.own = self.learned.own or child
@@ -156,14 +187,13 @@ class _Walk:
         advice = "; if that is this repo, set the layer's `repo`" if is_doubtful and source else ""
         self.tree.skip(node, cause + advice, warn=is_doubtful)
 
-    def _deliver(self, current: _Object, folder: str, source: Field | None) -> None:
+    def _deliver(self, current: _Object, folder: str, hides: Callable[[str], bool]) -> None:
         node, namespace, spec = current
         tree, files = self.tree, self._layer.files
         if spec["suspend"].flag():
             tree.skip(node, "it is suspended, so its Secrets stay as they are")
             node = replace(node, suspended=f"{node.title} is suspended")
         tree.require_folder(folder, spec["path"])
-        hides = self._ignore(self._root, source["ignore"].text() if source else "")
         offline = files.keys_optional
         variables = Variables(
             spec["postBuild"], namespace, self._variable_sources.look_up, offline=offline
@@ -173,8 +203,8 @@ class _Walk:
         built = tree.build(node, request_for(spec, folder, files, hides))
 
         def finish(body: Body) -> Filled:
-            filled = variables.fill(body)
-            filled.body = _with_metadata(filled.body, common)
+            filled = variables.fill(with_blanks_filled(body))
+            filled.body = with_metadata(filled.body, common)
             return filled
 
         secrets = add_secrets(tree, node, built, FLUX_TOOL, finish)
@@ -191,6 +221,11 @@ class _Walk:
             top = Field(resource.file, "", variables.fill(resource.body).body)
             ref = SourceRef(_GIT.name, *_identity(top, namespace))
             self.learned.sources.setdefault(ref, top["spec"])
+        for resource in self.tree.objects(node, GENERATOR, built).output.resources:
+            top = Field(resource.file, "", variables.fill(resource.body).body)
+            with suppress(Broken):  # Its artifacts stay unknown, so their objects are skipped.
+                refs = artifact_refs(top["spec"], _identity(top, namespace)[0])
+                self.learned.sources |= dict.fromkeys(refs, top["spec"])
         children = []
         for resource in self.tree.children(node, KUSTOMIZATION, built):
             top = Field(resource.file, "", variables.fill(resource.body).body)
@@ -246,14 +281,3 @@ def _identity(top: Field, namespace: str) -> tuple[str, str]:
     """As written, so that a variable that is missing here does not fail the parent."""
     metadata = top["metadata"]
     return str(metadata["namespace"].value or namespace), str(metadata["name"].value)
-
-
-def _with_metadata(body: Body, common: Mapping[str, Mapping[str, Field]]) -> Body:
-    if not any(common.values()):
-        return body
-    metadata = body["metadata"]
-    marks = {
-        section: {**(metadata.get(section) or {}), **{key: it.value for key, it in added.items()}}
-        for section, added in common.items()
-    }
-    return {**body, "metadata": {**metadata, **marks}}

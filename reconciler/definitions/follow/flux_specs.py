@@ -23,7 +23,10 @@ class SourceRef(NamedTuple):
 
     @classmethod
     def of(cls, spec: Field, namespace: str) -> "SourceRef":
-        given = spec["sourceRef"]
+        return cls.named(spec["sourceRef"], namespace)
+
+    @classmethod
+    def named(cls, given: Field, namespace: str) -> "SourceRef":
         if not given["name"].text():
             raise given.error("needs a name")
         return cls(

@@ -4,6 +4,7 @@ import base64
 import posixpath
 from dataclasses import replace
 
+from reconciler.definitions.detect import claim_of
 from reconciler.definitions.kustomize.dotenv import (
     Dialect,
     is_quoted,
@@ -28,6 +29,7 @@ from reconciler.definitions.kustomize.stores import (
     store_under_key,
     whole_value,
 )
+from reconciler.model.errors import Problem
 from reconciler.model.identity import is_data_key
 from reconciler.model.value import Ciphertext, SecretText
 from reconciler.sops.file import Store, store_for
@@ -166,6 +168,8 @@ def absorb(new: Resource, resources: ResourceSet, reader: Reader) -> None:
     matches = resources.find(new.id)
     reader.visits.spend(size_of(new.body) + sum(size_of(each.body) for each in matches))
     if len(matches) == 1 and new.behavior:
+        if reader.options.is_followed and new.behavior == "merge":
+            _drop_string_data(matches[0], new, reader)
         _combine(matches[0], new)
         return
     if matches:
@@ -175,6 +179,18 @@ def absorb(new: Resource, resources: ResourceSet, reader: Reader) -> None:
     elif new.behavior and resources.has_remote:
         new.merges_into_remote = True
     resources.add(new)
+
+
+def _drop_string_data(old: Resource, new: Resource, reader: Reader) -> None:
+    """Kustomize loses the base's stringData in a merge, so Flux and Argo CD do not deliver it."""
+    given = {key for section in SECTIONS for key in new.body.get(section) or ()}
+    if not given.issuperset(old.body.get("stringData") or ()) and (claim := claim_of(new.body)):
+        message = (
+            f"merging drops the stringData of {old.file}, as kustomize does; "
+            "to keep those keys, move them to `data`"
+        )
+        reader.warnings[Problem.about(claim.name, new.file, message)] = None
+    old.body = {key: value for key, value in old.body.items() if key != "stringData"}
 
 
 def _combine(old: Resource, new: Resource) -> None:

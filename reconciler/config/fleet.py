@@ -40,7 +40,7 @@ class LayerSettings(Section):
     """The cluster that Argo CD calls in-cluster, or `{cluster}`. Optional with one cluster."""
 
     @model_validator(mode="after")
-    def _options_fit_the_tool(self) -> Self:
+    def _options_match_follow(self) -> Self:
         if self.repo and not self.follow:
             raise ValueError("`repo` needs `follow`; add that, or remove `repo`")
         if self.home and self.follow != "argocd":
@@ -72,7 +72,7 @@ class _TargetOptions(Section):
 
     @field_validator("labels")
     @classmethod
-    def _name_is_ours(cls, labels: dict[str, str]) -> dict[str, str]:
+    def _name_is_reserved(cls, labels: dict[str, str]) -> dict[str, str]:
         if "name" in labels:
             raise ValueError("must not set `name`, which is always the cluster's name")
         return labels
@@ -95,7 +95,7 @@ class ClusterSettings(_TargetOptions):
     """If false, the cluster is used only for discovery, copy-from or Leases."""
 
     @model_validator(mode="after")
-    def _one_way_in(self) -> Self:
+    def _one_source_of_credentials(self) -> Self:
         if self.in_cluster and (self.kubeconfig or self.context):
             raise ValueError("takes either in_cluster or kubeconfig and context, not both")
         return self

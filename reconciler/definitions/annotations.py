@@ -1,4 +1,4 @@
-"""The annotations by which a definition steers the reconciler."""
+"""Parses the annotations with which a definition sets the reconciler's options."""
 
 import re
 from collections.abc import Callable, Mapping

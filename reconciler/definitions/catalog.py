@@ -62,7 +62,7 @@ class CatalogLoader:
 
 
 class Catalog:
-    """Safe to share among threads. What it has read stays as read, failures included."""
+    """One snapshot's layers. Thread-safe. Each is read once, even if reading it fails."""
 
     def __init__(self, files: Files, settings: Settings, builds: LayerCache) -> None:
         self.generation = next(_generations)  # Unique in this process. Compare catalogs by it.
@@ -83,9 +83,9 @@ class Catalog:
     def layers_for(
         self, target: Target, read_variables: ReadVariables | None = None
     ) -> tuple[Layer, ...]:
-        """Those that select the cluster, in order, less the optional ones that are missing.
+        """Returns the layers that select the cluster, in order, without missing optional ones.
 
-        A followed layer may use live variables. Without `read_variables`, those last read count.
+        A followed layer may use live variables. Without `read_variables`, the last read are used.
         """
         layers = (
             self.layer(entry, entry.path.replace("{cluster}", target.name), target, read_variables)
@@ -101,7 +101,7 @@ class Catalog:
         target: Target = _ANY_CLUSTER,
         read_variables: ReadVariables | None = None,
     ) -> Layer | None:
-        """Only a followed layer depends on the cluster."""
+        """Returns one layer, or None if it is optional and missing. `target` is for `follow`."""
         folder = join(self.snapshot.root, path)
         if entry.follow and self._followed:
             contents = self._followed.read(entry, folder, target, read_variables)
@@ -122,7 +122,7 @@ class Catalog:
 
     @property
     def worth_rereading(self) -> bool:
-        """Whether a file failed in a way that may pass, as when a key service was down."""
+        """Whether a file had an error that may be temporary, as when a key service was down."""
         read = [*filter(None, list(self._contents.values()))]
         read += self._followed.contents() if self._followed else ()
         return any(not fault.invalid for contents in read for fault in contents.faults)

@@ -1,4 +1,4 @@
-"""A look inside TLS Secrets: when the certificate ends, and whether the key is its own."""
+"""Checks a TLS Secret: when its certificate expires, and whether its key matches."""
 
 import warnings
 
@@ -16,7 +16,7 @@ _UNPARSEABLE = (ValueError, TypeError, UnsupportedAlgorithm, x509.InvalidVersion
 
 
 def examine(certificate: Value, key: Value) -> tuple[int | None, str | None]:
-    """The leaf certificate's end in Unix seconds, and a warning if the pair is unusable."""
+    """Returns the leaf certificate's expiry in Unix seconds, and a warning for a bad pair."""
     if not certificate and not key:
         return None, None  # A placeholder that something else fills.
     try:

@@ -1,4 +1,4 @@
-"""The layers of one cluster, composed into what it should have and what is unknown."""
+"""Composes one cluster's layers into the Secrets that it should have, and those unknown."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -22,8 +22,8 @@ _MOVE_LABEL = "clusterctl.cluster.x-k8s.io/move"
 
 
 @dataclass(slots=True)
-class _Remarks:
-    """What is to be said of one name, beyond its Secrets."""
+class _NameNotices:
+    """The errors and warnings about one Secret name."""
 
     problems: list[Problem] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
@@ -36,66 +36,68 @@ class Composer:
     """Composes one cluster. Kept from pass to pass, it redoes only the names that changed."""
 
     def __init__(self) -> None:
-        self._site: ClusterLayers | None = None
+        self._previous: ClusterLayers | None = None
         self._context: object = None
         self._secrets: dict[SecretId, Wanted | Blocked] = {}
         self._namespaces_of: dict[str, tuple[str, ...]] = {}
-        self._remarks: dict[str, _Remarks] = {}
+        self._notices: dict[str, _NameNotices] = {}
 
     def compose(self, catalog: Catalog, target: Target, namespaces: Namespaces | None) -> Desired:
-        site = ClusterLayers.of(catalog, target, namespaces)
-        layers = site.layers
+        layering = ClusterLayers.of(catalog, target, namespaces)
+        layers = layering.layers
         faults = [
             (depth, fault) for depth, layer in enumerate(layers) for fault in layer.contents.faults
         ]
         faults += _overlaps(layers)
         opaque = {depth: fault for depth, fault in faults if fault.opaque}
         context = (catalog.settings, target, [layer[:2] for layer in layers], opaque)
-        if self._site and context == self._context:
-            names = _changed_names(self._site, site)
+        if self._previous and context == self._context:
+            names = _changed_names(self._previous, layering)
         else:
-            self._secrets, self._namespaces_of, self._remarks = {}, {}, {}
+            self._secrets, self._namespaces_of, self._notices = {}, {}, {}
             names = {name for layer in layers for name in layer.contents.by_name}
-        self._site = None  # So that a pass that dies half-way is not built upon.
+        self._previous = None  # So that a pass that dies half-way is not built upon.
         for name in names:
-            self._redo(name, site, opaque, catalog.settings.restart_workloads)
-        self._site, self._context = site, context
-        return self._assemble(site, faults)
+            self._redo(name, layering, opaque, catalog.settings.restart_workloads)
+        self._previous, self._context = layering, context
+        return self._assemble(layering, faults)
 
     def _redo(
-        self, name: str, site: ClusterLayers, opaque: dict[int, Fault], may_restart: bool
+        self, name: str, layering: ClusterLayers, opaque: dict[int, Fault], may_restart: bool
     ) -> None:
         for namespace in self._namespaces_of.pop(name, ()):
             del self._secrets[SecretId(namespace, name)]
-        placing = site.place(name)
-        remarks = _Remarks(outside=placing.outside)
-        for problem, error in placing.lost:
+        placed = layering.place(name)
+        notices = _NameNotices(outside=placed.outside)
+        for problem, error in placed.unplaced:
             invalid = not isinstance(error, NamespacesUnknown)
-            remarks.problems.append(problem)
-            remarks.unknown = _blocked_by(problem, invalid=invalid)
-            remarks.broken |= invalid
+            notices.problems.append(problem)
+            notices.unknown = _blocked_by(problem, invalid=invalid)
+            notices.broken |= invalid
         results: dict[tuple[LayeredDefinition, ...], Wanted | Blocked] = {}
-        for namespace, links in placing.chains.items():
-            chain = tuple(links)
+        for namespace, parts in placed.chains.items():
+            chain = tuple(parts)
             if chain not in results:
-                results[chain] = _shadowed(chain, opaque) or _combined(chain, remarks, may_restart)
-            self._secrets[SecretId(namespace, name)] = remarks.unknown or results[chain]
-        if placing.chains:
-            self._namespaces_of[name] = tuple(placing.chains)
-        self._remarks.pop(name, None)
-        if remarks.problems or remarks.warnings or remarks.outside:
-            self._remarks[name] = remarks
+                results[chain] = _held_by_unreadable(chain, opaque) or _combined(
+                    chain, notices, may_restart
+                )
+            self._secrets[SecretId(namespace, name)] = notices.unknown or results[chain]
+        if placed.chains:
+            self._namespaces_of[name] = tuple(placed.chains)
+        self._notices.pop(name, None)
+        if notices.problems or notices.warnings or notices.outside:
+            self._notices[name] = notices
 
-    def _assemble(self, site: ClusterLayers, faults: Sequence[tuple[int, Fault]]) -> Desired:
+    def _assemble(self, layering: ClusterLayers, faults: Sequence[tuple[int, Fault]]) -> Desired:
         secrets = dict(self._secrets)
-        remarks = dict(sorted(self._remarks.items()))
-        unknown = {name: said.unknown for name, said in remarks.items() if said.unknown}
-        for layer in site.layers:
+        notices = dict(sorted(self._notices.items()))
+        unknown = {name: it.unknown for name, it in notices.items() if it.unknown}
+        for layer in layering.layers:
             for claim, reason in layer.contents.left_alone.items():
-                home = site.home(layer, claim.namespace, fans_out=False)
+                home = layering.home(layer, claim.namespace, fans_out=False)
                 namesakes = layer.contents.by_name.get(claim.name, ())
                 is_defined = any(it.namespace == claim.namespace for it in namesakes)
-                if home and site.target.covers(home) and not is_defined:
+                if home and layering.target.covers(home) and not is_defined:
                     secrets[SecretId(home, claim.name)] = Blocked(reason, "", left_alone=True)
         for depth, fault in faults:
             blocked = replace(
@@ -105,11 +107,13 @@ class Composer:
                 if (
                     claim.clusters
                     and not fault.opaque
-                    and not claim.clusters.matches(site.target.labels)
+                    and not claim.clusters.matches(layering.target.labels)
                 ):
                     continue
-                home = site.home(site.layers[depth], claim.namespace, fans_out=claim.anywhere)
-                if home and site.target.covers(home):
+                home = layering.home(
+                    layering.layers[depth], claim.namespace, fans_out=claim.anywhere
+                )
+                if home and layering.target.covers(home):
                     secrets[SecretId(home, claim.name)] = blocked
                 if claim.anywhere or not home:
                     unknown[claim.name] = blocked
@@ -117,24 +121,26 @@ class Composer:
                         secrets[SecretId(namespace, claim.name)] = blocked
         file_problems = [fault.problem for _, fault in faults]
         broken = [fault.problem for _, fault in faults if not fault.scoped]
-        broken += [said.problems[0] for said in remarks.values() if said.broken]
-        warnings = [warning for layer in site.layers for warning in layer.contents.warnings]
-        warnings += (warning for said in remarks.values() for warning in said.warnings)
-        outside = [name for name, said in remarks.items() if said.outside]
-        warnings += _left_out(site.target, outside)
-        problems = file_problems + [it for said in remarks.values() for it in said.problems]
+        broken += [it.problems[0] for it in notices.values() if it.broken]
+        warnings = [warning for layer in layering.layers for warning in layer.contents.warnings]
+        warnings += (warning for it in notices.values() for warning in it.warnings)
+        outside = [name for name, it in notices.items() if it.outside]
+        warnings += _left_out(layering.target, outside)
+        problems = file_problems + [it for each in notices.values() for it in each.problems]
         return Desired(
             secrets=secrets,
-            layers=frozenset(layer.path for layer in site.layers),
+            layers=frozenset(layer.path for layer in layering.layers),
             unknown_names=unknown,
-            unknown_rest=_first_doubt(
+            unknown_rest=_first_unknown(
                 (fault.problem for _, fault in faults if fault.opaque), "may define it"
             ),
-            broken=_first_doubt(broken, "holds every deletion on this cluster"),
+            broken=_first_unknown(broken, "holds every deletion on this cluster"),
             out_of_reach=frozenset(outside),
             problems=tuple(dict.fromkeys(problems)),
             warnings=tuple(dict.fromkeys(warnings)),
-            objects={k: it for layer in site.layers for k, it in layer.contents.objects.items()},
+            objects={
+                k: it for layer in layering.layers for k, it in layer.contents.objects.items()
+            },
         )
 
 
@@ -166,29 +172,31 @@ def _overlaps(layers: Sequence[Layer]) -> Iterator[tuple[int, Fault]]:
                     yield depth, Fault(Problem(it.file, message), (it.claim,), invalid=True)
 
 
-def _shadowed(chain: Sequence[LayeredDefinition], opaque: dict[int, Fault]) -> Blocked | None:
-    """The hold on a Secret whose result a file with unknown names could change."""
+def _held_by_unreadable(
+    chain: Sequence[LayeredDefinition], opaque: dict[int, Fault]
+) -> Blocked | None:
+    """Returns a hold if an unreadable file, whose Secrets are unknown, could change this one."""
     for depth, fault in opaque.items():
         settled = any(
-            link.depth == depth or (link.depth > depth and link.definition.placement.replaces)
-            for link in chain
-            if not link.fanned
+            part.depth == depth or (part.depth > depth and part.definition.placement.replaces)
+            for part in chain
+            if not part.fanned
         )
         if not settled:
-            return _first_doubt([fault.problem], "may change it")
+            return _first_unknown([fault.problem], "may change it")
     return None
 
 
 def _combined(
-    chain: Sequence[LayeredDefinition], remarks: _Remarks, may_restart: bool
+    chain: Sequence[LayeredDefinition], notices: _NameNotices, may_restart: bool
 ) -> Wanted | Blocked:
     last = chain[-1].definition
     try:
         wanted = combine(chain)
     except Unreadable as error:
         problem = Problem.about(last.name, last.file, error)
-        remarks.problems.append(problem)
-        remarks.broken = True
+        notices.problems.append(problem)
+        notices.broken = True
         return _blocked_by(problem, invalid=True)
     notes = [wanted.warning] if wanted.warning else []
     if _MOVE_LABEL in wanted.labels or f"{_MOVE_LABEL}-hierarchy" in wanted.labels:
@@ -202,18 +210,18 @@ def _combined(
         )
         notes.append(f"no workload is restarted, because {cause}")
         wanted = replace(wanted, steering=replace(wanted.steering, restart=False))
-    remarks.warnings += (Problem.about(last.name, last.file, note) for note in notes)
+    notices.warnings += (Problem.about(last.name, last.file, note) for note in notes)
     return wanted
 
 
 def _blocked_by(problem: Problem, *, invalid: bool) -> Blocked:
-    return Blocked(str(problem), f"Mend the problem with {problem.file}.", invalid)
+    return Blocked(str(problem), f"Fix the error in {problem.file}.", invalid)
 
 
-def _first_doubt(problems: Iterable[Problem], effect: str) -> Blocked | None:
+def _first_unknown(problems: Iterable[Problem], effect: str) -> Blocked | None:
     for problem in problems:
         return Blocked(
-            f"{problem.file} has a problem, and {effect}", f"Mend the problem with {problem.file}."
+            f"{problem.file} has a problem, and {effect}", f"Fix the error in {problem.file}."
         )
     return None
 

@@ -1,4 +1,4 @@
-"""What a layer holds: its definitions, and the faults that hide or spoil others."""
+"""The contents of a layer: its definitions, and the faults of files that cannot be used."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -18,7 +18,7 @@ NEEDS_HASH = "kustomize.config.k8s.io/needs-hash"
 
 @dataclass(frozen=True, slots=True)
 class Document:
-    """A decrypted manifest that has every sign of being a Secret, and is yet to be validated."""
+    """A decrypted manifest that looks like a Secret, and has not been validated yet."""
 
     file: str
     body: Mapping[str, object]
@@ -28,7 +28,7 @@ class Document:
 
 @dataclass(frozen=True, slots=True)
 class Placement:
-    """Where a definition goes, and how it meets earlier layers."""
+    """The clusters and namespaces of a definition, and whether it replaces earlier layers."""
 
     replaces: bool = False
     clusters: Selector | None = None
@@ -87,7 +87,7 @@ class Claim:
 
 @dataclass(frozen=True, slots=True)
 class Fault:
-    """A problem that holds every deletion on the layer's clusters, and the Secrets it claims."""
+    """A file's error. It holds the Secrets in `claims`, and all deletions on its clusters."""
 
     problem: Problem
     claims: tuple[Claim, ...] = ()
@@ -135,5 +135,5 @@ class Contents:
 
 
 def sealed_contents(path: str) -> Contents:
-    message = "its Secrets' names are encrypted and there is no key for it, so it was not read"
+    message = "it was not read: its Secrets' names are encrypted, and no available key decrypts it"
     return Contents(warnings=(Problem(path, message, Code.NAMES_UNKNOWN),))

@@ -1,4 +1,4 @@
-"""copy-from: which live Secrets a cluster's copies need, and the copies once those are read."""
+"""copy-from: finds the live Secrets that a cluster's copies need, and fills in the copies."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -23,7 +23,7 @@ _NextSource = Callable[[SecretAddress], SecretAddress | None]
 def copy_requests(
     desired: Desired, cluster: str, catalog: Catalog, targets: Mapping[str, Target]
 ) -> dict[SecretId, SecretAddress | Blocked | None]:
-    """The source of each copy, or why it may not be read. None: a fan-out met its own source."""
+    """Returns each copy's source, or why it is refused. None: the copy would be its source."""
 
     @cache
     def next_source(address: SecretAddress) -> SecretAddress | None:
@@ -92,16 +92,16 @@ def _request(
 def _next_source(
     address: SecretAddress, catalog: Catalog, targets: Mapping[str, Target]
 ) -> SecretAddress | None:
-    """What git would make this Secret a copy of. Namespace selectors are taken to match."""
+    """Returns the source that git gives this Secret. Namespace selectors count as matching."""
     target = targets.get(address.cluster)
     if target is None:
         return None
     namespaces = {address.namespace: Namespace(labels=None)}
-    site = ClusterLayers.of(catalog, target, namespaces, assume_labels=True)
-    chain = site.place(address.name).chains.get(address.namespace, [])
-    for link in reversed(in_force(chain)):
-        if template := link.definition.steering.copy_from:
-            return None if meets_its_source(link, address) else source_address(template, address)
+    layering = ClusterLayers.of(catalog, target, namespaces, assume_labels=True)
+    chain = layering.place(address.name).chains.get(address.namespace, [])
+    for part in reversed(in_force(chain)):
+        if template := part.definition.steering.copy_from:
+            return None if meets_its_source(part, address) else source_address(template, address)
     return None
 
 

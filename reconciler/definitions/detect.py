@@ -1,4 +1,4 @@
-"""Telling Secrets from the other things in a repo, and what a broken file seems to name."""
+"""Recognises Secrets among a repo's files, and finds the names in a broken file."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -35,7 +35,7 @@ def loose_text(raw: bytes) -> str:
 
 
 def may_hold_secrets(text: str) -> bool:
-    """A quick test that spares parsing most other files."""
+    """Whether the text is worth parsing. This quick test rules out most other files."""
     return "ecret" in text or "ECRET" in text or "stringData" in text or ENVELOPE in text
 
 
@@ -43,8 +43,8 @@ def text_shows_secret(text: str) -> bool:
     return _SECRET_TEXT.search(text) is not None
 
 
-def wreck_shows_secret(text: str) -> bool:
-    """For a file that does not parse. One that is cut short may have lost its `kind`."""
+def unparsed_text_shows_secret(text: str) -> bool:
+    """Whether a file that does not parse may be a Secret. Truncation can remove its `kind`."""
     return text_shows_secret(text) or (ENVELOPE in text and not _ANY_KIND.search(text))
 
 
@@ -59,13 +59,13 @@ def is_secret(document: Mapping[str, object]) -> bool:
         (isinstance(kind, str) and kind.strip().lower() in {"secret", "secrets"})
         or "stringData" in document
         or (version == "v1" and "data" in document and kind != "ConfigMap")
-        or _has_spoilt_kind(document)
-        or is_spoilt_list(document)
+        or _has_misspelled_kind(document)
+        or is_malformed_list(document)
     )
 
 
-def _has_spoilt_kind(document: Mapping[str, object]) -> bool:
-    """A copy or a metadata-only Secret has no values to be known by, only our annotations."""
+def _has_misspelled_kind(document: Mapping[str, object]) -> bool:
+    """Whether it has our annotations and a bad `kind`. A copy has no values to recognise."""
     kind, metadata = document.get("kind"), document.get("metadata")
     annotations = metadata.get("annotations") if isinstance(metadata, dict) else None
     return (
@@ -75,7 +75,7 @@ def _has_spoilt_kind(document: Mapping[str, object]) -> bool:
     )
 
 
-def is_spoilt_list(document: Mapping[str, object]) -> bool:
+def is_malformed_list(document: Mapping[str, object]) -> bool:
     """Whether it has Secrets in a list, though `manifests` did not take it for a List."""
     if document.get("apiVersion") != "v1" and document.get("kind") not in ("List", "SecretList"):
         return False
@@ -88,20 +88,20 @@ def is_spoilt_list(document: Mapping[str, object]) -> bool:
 
 
 def ends_blank(document: Mapping[str, object]) -> str | None:
-    """The section at which a Secret with no values stops."""
+    """Returns `data` or `stringData` if the Secret ends there and has no values."""
     last = next(reversed(list(document)), None)
     blank = last in SECTIONS and all(document.get(section) is None for section in SECTIONS)
     return last if blank else None
 
 
 def may_be_cut_short(document: Mapping[str, object]) -> bool:
-    """Of an invalid Secret. A cut takes the sops block, and with it any Secrets that followed."""
+    """Whether an invalid Secret looks truncated, in which case later Secrets may be missing."""
     if not document.get("kind") or ends_blank(document):
         return True
-    return any(_is_stump(document.get(it)) for it in SECTIONS)
+    return any(_is_truncated(document.get(it)) for it in SECTIONS)
 
 
-def _is_stump(section: object) -> bool:
+def _is_truncated(section: object) -> bool:
     if not isinstance(section, dict):
         return type(section) is str  # Decrypted text is of a subclass.
     values = list(section.values())
@@ -111,7 +111,7 @@ def _is_stump(section: object) -> bool:
 
 
 def manifests(documents: Iterable[object]) -> Iterator[Mapping[str, object]]:
-    """The mappings among a file's documents, with lists opened."""
+    """Yields the objects among a file's documents, including the items of lists."""
     for document in documents:
         if isinstance(document, list):
             yield from manifests(document)
@@ -141,9 +141,9 @@ def has_sealed_identity(body: Mapping[str, object]) -> bool:
 
 
 def claim_of(document: Mapping[str, object]) -> Claim | None:
-    """What a Secret that cannot be used names. None if even its name cannot be read."""
+    """Returns the name and namespace of an invalid Secret, or None if its name is unreadable."""
     metadata = document.get("metadata")
-    if not isinstance(metadata, dict) or is_spoilt_list(document):
+    if not isinstance(metadata, dict) or is_malformed_list(document):
         return None
     name, namespace = metadata.get("name"), metadata.get("namespace")
     if not isinstance(name, str) or not is_object_name(name):
@@ -182,7 +182,7 @@ def _has_stray_placement(document: Mapping[str, object], metadata: Mapping[str, 
 def fault_of(
     path: str, error: Unreadable, text: str = "", file: sops.SopsFile | None = None
 ) -> Fault:
-    """The fault of a file that could not be read (no text), parsed (no file) or decrypted."""
+    """Returns the fault of a file that was not read (no text), parsed (no file) or decrypted."""
     documents = secrets_among(file.visible()) if file else []
     claims = [claim_of(document) for document in documents]
     sealed = any(isinstance(document.get("kind"), Ciphertext) for document in documents)

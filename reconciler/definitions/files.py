@@ -1,4 +1,4 @@
-"""A snapshot's files, listed, parsed and decrypted, each once for as long as it is unchanged."""
+"""Lists, reads and decrypts a snapshot's files, and caches results until a file changes."""
 
 from bisect import bisect_left
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -28,7 +28,7 @@ class Files:
         *,
         keys_optional: bool,
     ) -> None:
-        """With `keys_optional`, a file whose key is missing is read as far as it is in clear."""
+        """With `keys_optional`, only the unencrypted part of a file without a key is read."""
         self.snapshot = snapshot
         self.decryptor = decryptor
         self.keys_optional = keys_optional
@@ -50,7 +50,7 @@ class Files:
         ]
 
     def obstacle(self, path: str) -> str | None:
-        """Why nothing is known of `path`: it is, or lies below, a submodule or a broken link."""
+        """Returns the error if `path` is, or is inside, a submodule or a broken link."""
         while path:
             entry = self.snapshot.entries.get(path)
             if entry and entry.fault:
@@ -70,7 +70,7 @@ class Files:
         ]
 
     def each(self, paths: Sequence[str]) -> Iterator[tuple[str, bytes]]:
-        """Those that can be read, in batches. For advice only: a pass must hold on the others."""
+        """Yields the readable files. Use it for warnings only: a pass must hold on the others."""
         for start in range(0, len(paths), _BATCH):
             batch = paths[start : start + _BATCH]
             for path, raw in zip(batch, self.read(batch), strict=True):
@@ -78,7 +78,7 @@ class Files:
                     yield path, raw
 
     def decrypt(self, files: Sequence[sops.SopsFile]) -> list[list[object] | Unreadable]:
-        """The verified documents of each file."""
+        """Returns the verified documents of each file, or its error."""
         results = self.decryptor.documents(files)
         for index, file in enumerate(files):
             if self.keys_optional and isinstance(results[index], sops.NoKey):
@@ -92,7 +92,7 @@ class Files:
         return results.get(purpose) if entry and entry.blob == blob and not entry.fault else None
 
     def remember(self, path: str, purpose: Hashable, result: object) -> None:
-        """Keep a result that depends on this file alone. It is shared: never change it."""
+        """Caches a result that depends on this file alone. It is shared: never change it."""
         blob = self.snapshot.entries[path].blob
         known = self._memory.get(path)
         if not known or known[0] != blob:
@@ -100,7 +100,7 @@ class Files:
         known[1][purpose] = result
 
     def once(self, path: str, purpose: Hashable, compute: Callable[[], T]) -> T:
-        """`recall`, or else compute and `remember`. Failures, being raised, are not kept."""
+        """Returns the cached result, or computes and caches it. Errors are not cached."""
         if (result := self.recall(path, purpose)) is None:
             result = compute()
             self.remember(path, purpose, result)

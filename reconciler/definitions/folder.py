@@ -1,4 +1,4 @@
-"""A layer without a kustomization: every manifest below a folder."""
+"""Reads a layer that has no kustomization: every manifest below its folder."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -24,7 +24,7 @@ _NOTHING = Contents()
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Reading:
-    """A folder as one snapshot had it. The next reading goes only through what differs."""
+    """A folder as read from one snapshot. For the next, only changed files are read again."""
 
     entries: Mapping[str, Entry] = field(default_factory=dict)
     parts: Mapping[str, Contents] = field(default_factory=dict)  # Of each manifest, in order.
@@ -103,7 +103,7 @@ def _read_batch(
                 # Going by the extension, db.YAML would be read as bytes, and pass for a removal.
                 file = sops.parse(path, raw, "json" if path.lower().endswith(".json") else "yaml")
             except Unreadable as error:
-                shows = detect.wreck_shows_secret(text)
+                shows = detect.unparsed_text_shows_secret(text)
                 yield path, detect.fault_of(path, error, text) if shows else _NOTHING
                 continue
             if detect.text_shows_secret(text) or detect.secrets_among(file.visible()):

@@ -1,4 +1,4 @@
-"""What a plain layer passes over, though someone may expect Secrets of it.
+"""Reports the files that a plain layer does not read, but that may define Secrets.
 
 A kustomization below a layer's top is not followed. If it makes, moves or brings in Secrets, those
 would seem to be gone, so it is a fault.
@@ -32,12 +32,12 @@ class _Outline(NamedTuple):
 
 
 def is_kustomization(path: str) -> bool:
-    """By any name that is meant as one, also those that kustomize would not find."""
+    """Whether the file is named like a kustomization, even if kustomize would not find it."""
     return "kustomiz" in path.lower() and _NAMES.fullmatch(path) is not None
 
 
 def with_unfollowed(contents: Contents, top: str, others: Sequence[str], files: Files) -> Contents:
-    """`top` starts all the layer's paths. `others` are those that were not read as manifests."""
+    """Adds faults and warnings about `others`, the unread files below the layer's `top`."""
     outlines = {path: _outline(path, files) for path in others if is_kustomization(path)}
     faults, warnings = list(contents.faults), list(contents.warnings)
     for path, outline in outlines.items():

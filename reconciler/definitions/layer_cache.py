@@ -1,4 +1,4 @@
-"""What each layer's folder held at the last commit, so that only changes are read again."""
+"""Caches each layer's contents from the last commit, so that only changes are read again."""
 
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -26,7 +26,7 @@ class LayerCache:
         return other
 
     def followed(self, files: Files, settings: Settings) -> "Builds":
-        """The builds of followed objects for a new snapshot."""
+        """Returns the builds of followed objects for a new snapshot."""
         from reconciler.definitions.follow.builds import Builds
 
         self._followed = Builds(files, settings.kustomize.name_hash, self._followed)
@@ -60,7 +60,7 @@ class LayerCache:
 
 
 def _inputs(contents: Contents, files: Files) -> object:
-    """All that a build depends on: which paths exist, and what and where its own files are."""
+    """Returns a build's inputs: which paths exist, and its files' contents and real folders."""
     snapshot = files.snapshot
     folders = (path.rpartition("/") for path in contents.reached)
     return (
@@ -71,7 +71,7 @@ def _inputs(contents: Contents, files: Files) -> object:
 
 
 def _sharing(new: Contents, old: Contents) -> Contents:
-    """A build makes every definition anew. This reuses the old objects: see `model.equality`."""
+    """Returns `new`, with the old objects for unchanged definitions: see `model.equality`."""
     known = {(it.file, it.namespace, it.name): it for it in old.definitions}
 
     def shared(definition: Definition) -> Definition:

@@ -1,4 +1,4 @@
-"""One Secret manifest, validated into a definition.
+"""Validates one Secret manifest, and turns it into a definition.
 
 The API server quotes values in some of its refusals, so all that it checks is checked here first.
 """
@@ -15,7 +15,7 @@ from reconciler.definitions.detect import (
     SECTIONS,
     claim_of,
     ends_blank,
-    is_spoilt_list,
+    is_malformed_list,
     may_be_cut_short,
 )
 from reconciler.model import identity
@@ -71,7 +71,7 @@ def _definition(document: Document, allow_plaintext: bool, notes: list[str]) -> 
     if isinstance(kind := body.get("kind"), str) and kind.startswith(ENVELOPE):
         raise Unreadable("its `kind` is ciphertext, but the file has no sops block; restore it")
     if kind != "Secret" or body.get("apiVersion") != "v1":
-        if is_spoilt_list(body):
+        if is_malformed_list(body):
             raise Unreadable("a list of Secrets must have `kind: List`, with them under `items`")
         raise Unreadable("it must have `apiVersion: v1` and `kind: Secret`")
     _known_fields(body, "", _FIELDS)

@@ -1,4 +1,4 @@
-"""A chain of definitions, combined into one wanted Secret."""
+"""Merges one Secret's definitions, from several layers, into the wanted Secret."""
 
 from collections.abc import Sequence
 from dataclasses import fields, replace
@@ -11,20 +11,20 @@ from reconciler.model.wanted import NO_STEERING, Steering, Wanted
 
 
 def in_force(chain: Sequence[LayeredDefinition]) -> Sequence[LayeredDefinition]:
-    """The links from the last `replace` on."""
-    replacing = (i for i, link in enumerate(chain) if link.definition.placement.replaces)
+    """Returns the definitions that count: those from the last `replace` on."""
+    replacing = (i for i, part in enumerate(chain) if part.definition.placement.replaces)
     return chain[max(replacing, default=0) :]
 
 
 def combine(chain: Sequence[LayeredDefinition]) -> Wanted:
-    """Raise `Unreadable` if the result is not a valid Secret."""
+    """Returns the merged Secret. Raises `Unreadable` if the result is not a valid Secret."""
     for earlier, later in pairwise(chain):
         if earlier.depth == later.depth:
             raise Unreadable(
                 f"it is also defined in {earlier.definition.file}, in the same layer; "
                 "remove one, or move it to a later layer"
             )
-    first, *rest = map(_alone, in_force(chain))
+    first, *rest = map(_as_wanted, in_force(chain))
     wanted = first
     for later_wanted in rest:
         wanted = _merged(wanted, later_wanted)
@@ -39,8 +39,8 @@ def combine(chain: Sequence[LayeredDefinition]) -> Wanted:
     return checked(wanted)
 
 
-def _alone(link: LayeredDefinition) -> Wanted:
-    definition = link.definition
+def _as_wanted(part: LayeredDefinition) -> Wanted:
+    definition = part.definition
     if definition.steering.copy_from and definition.data:
         raise Unreadable(
             "it has both copy-from and values; remove one, or put the values in a later layer"
@@ -50,7 +50,7 @@ def _alone(link: LayeredDefinition) -> Wanted:
         data=definition.data,
         labels=definition.labels,
         annotations=definition.annotations,
-        layers=(link.layer,),
+        layers=(part.layer,),
         immutable=definition.immutable,
         owners=definition.owners,
         steering=definition.steering,

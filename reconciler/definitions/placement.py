@@ -1,4 +1,4 @@
-"""Which namespaces the definitions of one name go to on one cluster, and from which layers."""
+"""Finds the namespaces that a name's definitions go to on one cluster, and their layers."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ Namespaces = Mapping[str, Namespace]
 
 
 class LayeredDefinition(NamedTuple):
-    """One definition's part in a Secret."""
+    """A definition with its layer. A Secret is merged from a chain of these."""
 
     depth: int  # The position of its layer.
     layer: str
@@ -28,16 +28,16 @@ class NamespacesUnknown(Unreadable):
 
 
 @dataclass(slots=True)
-class Placing:
+class PlacedDefinitions:
     chains: dict[str, list[LayeredDefinition]] = field(default_factory=dict)  # By namespace.
     # Definitions that could belong anywhere.
-    lost: list[tuple[Problem, Unreadable]] = field(default_factory=list)
+    unplaced: list[tuple[Problem, Unreadable]] = field(default_factory=list)
     outside: bool = False  # One names a namespace that the cluster does not cover.
 
 
 @dataclass(frozen=True, slots=True)
 class ClusterLayers:
-    """A cluster, with all that decides where a definition lands on it."""
+    """A cluster with its layers and namespaces, which decide where each definition goes."""
 
     target: Target
     layers: Sequence[Layer]
@@ -57,34 +57,34 @@ class ClusterLayers:
         default = catalog.settings.default_namespace
         return cls(target, catalog.layers_for(target), namespaces, default, assume_labels)
 
-    def place(self, name: str) -> Placing:
-        placing = Placing()
+    def place(self, name: str) -> PlacedDefinitions:
+        placed = PlacedDefinitions()
         for depth, layer in enumerate(self.layers):
             for definition in layer.contents.by_name.get(name, ()):
                 if not definition.placement.selects(self.target):
                     continue
                 try:
-                    spots = list(self._spots(definition, layer))
+                    destinations = list(self._namespaces_for(definition, layer))
                 except Unreadable as error:
                     problem = Problem.about(name, definition.file, error)
-                    placing.lost.append((problem, error))
+                    placed.unplaced.append((problem, error))
                     continue
-                for namespace, fanned in spots:
+                for namespace, fanned in destinations:
                     if self.target.covers(namespace):
-                        link = LayeredDefinition(depth, layer.path, definition, fanned)
-                        placing.chains.setdefault(namespace, []).append(link)
+                        part = LayeredDefinition(depth, layer.path, definition, fanned)
+                        placed.chains.setdefault(namespace, []).append(part)
                     elif not fanned:
-                        placing.outside = True
-        for namespace, chain in placing.chains.items():
+                        placed.outside = True
+        for namespace, chain in placed.chains.items():
             if len(chain) > 1:
                 address = SecretAddress(self.target.name, namespace, name)
-                placing.chains[namespace] = _named_wins(chain, address)
-        return placing
+                placed.chains[namespace] = _named_wins(chain, address)
+        return placed
 
     def home(self, layer: Layer, named: str | None, *, fans_out: bool) -> str | None:
         return layer.namespace or named or (None if fans_out else self.default_namespace)
 
-    def _spots(self, definition: Definition, layer: Layer) -> Iterator[tuple[str, bool]]:
+    def _namespaces_for(self, definition: Definition, layer: Layer) -> Iterator[tuple[str, bool]]:
         fans_out = definition.placement.fans_out
         home = self.home(layer, definition.namespace, fans_out=fans_out)
         if home:
@@ -112,17 +112,17 @@ class ClusterLayers:
         placement, known = definition.placement, self.namespaces or {}
         selector = placement.namespace_selector
         # A namespace that is spelt out is waited for, like any other that a definition names.
-        spelt_out = set(filter(is_namespace_name, placement.namespace_globs))
-        needs_list = selector or len(spelt_out) < len(set(placement.namespace_globs))
+        literal = set(filter(is_namespace_name, placement.namespace_globs))
+        needs_list = selector or len(literal) < len(set(placement.namespace_globs))
         unlabelled = {name for name, namespace in known.items() if namespace.labels is None}
         if (needs_list and self.namespaces is None) or (
             selector and unlabelled and not self.assume_labels
         ):
             raise NamespacesUnknown(
                 f"it fans out, but the namespaces of {self.target.name} cannot be read; "
-                "let our credentials get and list namespaces"
+                "allow the reconciler to get and list namespaces"
             )
-        matches: set[str] = {*spelt_out, *(unlabelled if selector else ())}
+        matches: set[str] = {*literal, *(unlabelled if selector else ())}
         for name, namespace in known.items():
             if namespace.terminating:
                 matches.discard(name)
@@ -141,22 +141,22 @@ def source_address(template: str, copy: SecretAddress) -> SecretAddress:
     return SecretAddress(*parts)
 
 
-def meets_its_source(link: LayeredDefinition, address: SecretAddress) -> bool:
-    """Whether this is a fan-out of copies that has reached the very Secret that it copies."""
-    template = link.definition.steering.copy_from
-    fans_out = link.definition.placement.fans_out
+def meets_its_source(part: LayeredDefinition, address: SecretAddress) -> bool:
+    """Whether this is a fan-out of copies, and `address` is the source that it copies."""
+    template = part.definition.steering.copy_from
+    fans_out = part.definition.placement.fans_out
     return bool(fans_out and template and source_address(template, address) == address)
 
 
 def _named_wins(chain: list[LayeredDefinition], address: SecretAddress) -> list[LayeredDefinition]:
-    """From the first layer that names the namespace, fan-outs no longer count."""
-    if any(meets_its_source(link, address) for link in chain):
+    """Drops the fan-outs of the first layer that names the namespace, and of later layers."""
+    if any(meets_its_source(part, address) for part in chain):
         # The source's own definition takes nothing from that of its copies.
-        return [link for link in chain if not link.definition.placement.fans_out] or chain
-    first_named = min((link.depth for link in chain if not link.fanned), default=None)
+        return [part for part in chain if not part.definition.placement.fans_out] or chain
+    first_named = min((part.depth for part in chain if not part.fanned), default=None)
     if first_named is None:
         return chain
-    return [link for link in chain if not link.fanned or link.depth < first_named]
+    return [part for part in chain if not part.fanned or part.depth < first_named]
 
 
 def may_hide(catalog: Catalog, target: Target, name: str) -> bool:
@@ -171,7 +171,7 @@ def may_hide(catalog: Catalog, target: Target, name: str) -> bool:
 
 
 def may_want(catalog: Catalog, target: Target, name: str) -> bool:
-    placing = ClusterLayers.of(catalog, target).place(name)
-    return bool(placing.chains or placing.lost or placing.outside) or may_hide(
+    placed = ClusterLayers.of(catalog, target).place(name)
+    return bool(placed.chains or placed.unplaced or placed.outside) or may_hide(
         catalog, target, name
     )

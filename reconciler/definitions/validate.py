@@ -1,4 +1,4 @@
-"""What the API server demands of a Secret as a whole, once its layers are combined."""
+"""Validates a whole Secret as the API server would, after its layers are merged."""
 
 import json
 import math
@@ -23,7 +23,7 @@ _ACCOUNT_NAME = "kubernetes.io/service-account.name"
 
 
 def checked(wanted: Wanted) -> Wanted:
-    """Raise `Unreadable` if it would be refused. Else return it, with a certificate's expiry."""
+    """Returns the Secret with its certificate's expiry. Raises `Unreadable` if it is invalid."""
     annotations = wanted.annotations.items()
     if sum(len(key) + len(text.encode()) for key, text in annotations) > limits.ANNOTATION_BYTES:
         raise Unreadable("its annotations exceed Kubernetes' limit of 256 KiB; shorten them")

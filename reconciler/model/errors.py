@@ -10,7 +10,7 @@ from pathlib import PurePath
 
 
 class ReconcilerError(Exception):
-    """Base of every failure that is reported as a sentence."""
+    """Base of every error whose message is shown to the user."""
 
 
 class ConfigError(ReconcilerError):
@@ -40,7 +40,7 @@ class Unreadable(ReconcilerError):
 
 @dataclass(frozen=True, slots=True)
 class Problem:
-    """Something wrong with a file, or, with no file, with the run."""
+    """An error or warning about a file or, if `file` is None, about the whole run."""
 
     file: str | None
     message: str
@@ -59,7 +59,7 @@ class Problem:
 
 
 def describe(error: BaseException) -> str:
-    """Say what went wrong. Of a foreign exception only the type and place are safe to tell."""
+    """Returns a safe message. Of a library's exception it gives only the type and location."""
     if isinstance(error, ReconcilerError):
         return str(error)
     frames = traceback.extract_tb(error.__traceback__)

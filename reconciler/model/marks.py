@@ -27,7 +27,7 @@ _ARGO_KEEPS = frozenset({"Prune=false", "Prune=confirm"})
 
 
 def flux_marks(name: str, labels: Mapping[str, str], annotations: Mapping[str, str]) -> set[str]:
-    """The values of one of Flux's marks, which it reads in any letter case from either place."""
+    """Returns the values of a Flux label or annotation, in lower case, as Flux reads them."""
     key = FLUX + name
     return {str(marks[key]).lower() for marks in (labels, annotations) if key in marks}
 
@@ -37,7 +37,7 @@ def is_create_only(labels: Mapping[str, str], annotations: Mapping[str, str]) ->
 
 
 def others_protections(labels: Mapping[str, str], annotations: Mapping[str, str]) -> list[str]:
-    """The marks that keep Flux or Argo CD from pruning a Secret, and so keep us from it too."""
+    """Returns the marks that stop Flux or Argo CD from pruning a Secret. We obey them too."""
     found = []
     if "disabled" in flux_marks("prune", labels, annotations):
         found.append(_FLUX_PRUNE)

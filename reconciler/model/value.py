@@ -38,7 +38,7 @@ class Unresolved(str):
     """A text whose variables could not be filled in. It is an error only where it is used."""
 
     reason: str
-    invalid: bool  # False: the variable's source could not be read, which may pass.
+    invalid: bool  # False: the variable's source could not be read, perhaps temporarily.
 
     def __new__(cls, template: str, reason: str, *, invalid: bool) -> "Unresolved":
         text = super().__new__(cls, template)
@@ -58,7 +58,7 @@ class Unresolved(str):
 
 
 def digest(content: bytes) -> bytes:
-    """A fingerprint for comparisons within this process. Never print or store it."""
+    """Returns a fingerprint for comparisons within this process. Never print or store it."""
     return hashlib.blake2b(content, key=_DIGEST_KEY, digest_size=16).digest()
 
 
@@ -94,7 +94,7 @@ class Value:
 
 
 class SealedValue(Value):
-    """A value known only by its ciphertext. Equal ones are equal; unequal ones may still be."""
+    """A value known only by its ciphertext. Different ciphertexts may hold equal values."""
 
     __slots__ = ()
 

@@ -1,4 +1,4 @@
-"""What git wants of one cluster."""
+"""The desired state of one cluster, as git defines it."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -82,7 +82,7 @@ class Desired:
     objects: Mapping[str, Blocked | None] = field(default_factory=dict)
 
     def doubt_about(self, name: str, objects: tuple[str, ...]) -> Blocked | None:
-        """Why a Secret that these objects delivered may still be wanted, though none defines it."""
+        """Returns why an undefined Secret, which these objects delivered, may still be wanted."""
         for title in objects:
             blocked = self.objects.get(title)
             if blocked and (blocked.left_alone or title == objects[-1]):
@@ -97,7 +97,7 @@ class Desired:
 
 @dataclass(frozen=True, slots=True)
 class CopySource:
-    """The part of a live Secret that its copies take."""
+    """The type and data of a live Secret that is copied."""
 
     type: str
     data: Mapping[str, Value]

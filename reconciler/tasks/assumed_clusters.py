@@ -1,7 +1,7 @@
-"""The fleet as far as the config and the repo show it, with no kubeconfig and no cluster.
+"""Works out the fleet from the config and the repo alone, with no kubeconfig or cluster.
 
-Clusters that only discovery knows get stand-ins: one for each folder and selector that could
-set some of them apart.
+Discovered clusters cannot be listed, so hypothetical ones represent them: one for each folder and
+selector that could give some of them different Secrets.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -23,11 +23,11 @@ _ANY_VALUE = "any"
 class AssumedCluster(NamedTuple):
     title: str
     target: Target
-    origin: str | None = None  # Of a stand-in: the title of the plainest one of its kind.
+    origin: str | None = None  # If hypothetical: the title of its discovery's default case.
     paused: bool = False
 
     def view_of(self, catalog: Catalog) -> Catalog:
-        return _Lenient(catalog) if self.origin else catalog
+        return _OptionalClusterFolders(catalog) if self.origin else catalog
 
 
 class Requirement(NamedTuple):
@@ -45,8 +45,8 @@ class Requirement(NamedTuple):
         return ",".join([*([f"name={self.name}"] if self.name else []), *map(str, self.selectors)])
 
 
-class _Lenient(Catalog):
-    """A stand-in may not exist, so it is no fault that it has no folder of its own."""
+class _OptionalClusterFolders(Catalog):
+    """A catalog for a hypothetical cluster, whose own folder is allowed to be missing."""
 
     def __init__(self, catalog: Catalog) -> None:
         vars(self).update(vars(catalog))
@@ -65,52 +65,57 @@ def listed(settings: Settings) -> list[AssumedCluster]:
     ]
 
 
-def needs_of(folders: Iterable[Folder]) -> list[Requirement]:
-    needs = [Requirement()]
+def requirements_of(folders: Iterable[Folder]) -> list[Requirement]:
+    requirements = [Requirement()]
     for entry, name, layer in folders:
         outer = (entry.clusters,) if entry.clusters else ()
         inner = dict.fromkeys(it.placement.clusters for it in layer.contents.definitions)
-        needs.append(Requirement(name, outer))
-        needs += (Requirement(name, (*outer, selector)) for selector in inner if selector)
+        requirements.append(Requirement(name, outer))
+        requirements += (Requirement(name, (*outer, selector)) for selector in inner if selector)
     # A cluster that `env!=prod` excludes is a case of its own.
-    needs += [
-        Requirement(need.name, (opposite,))
-        for need in needs
-        for selector in need.selectors
+    requirements += [
+        Requirement(requirement.name, (opposite,))
+        for requirement in requirements
+        for selector in requirement.selectors
         for opposite in _opposites(selector)
     ]
-    return list(dict.fromkeys(needs))
+    return list(dict.fromkeys(requirements))
 
 
-def stand_ins(settings: Settings, needs: Sequence[Requirement]) -> list[AssumedCluster]:
-    """For discovered clusters, or for the current context if the config lists no cluster."""
+def hypothetical(settings: Settings, requirements: Sequence[Requirement]) -> list[AssumedCluster]:
+    """Returns clusters that represent discovered ones, or else the current context."""
     found: dict[object, AssumedCluster] = {}
-    needs = [each for need in needs for each in _by_name(need)]
+    requirements = [each for requirement in requirements for each in _by_name(requirement)]
     taken = {entry.name for entry in settings.clusters}
     for index, entry in enumerate(settings.discovery):
         alike = sum(other.from_ == entry.from_ for other in settings.discovery) > 1
         origin = f"discovered from {entry.from_}" + (f" by discovery[{index}]" if alike else "")
         names = entry.name.format(name="*", namespace="*")
-        for need in needs:
-            target = imagine(settings, need, entry)
+        for requirement in requirements:
+            target = minimal_target(settings, requirement, entry)
             if not target or target.name in taken:
                 continue
             if target.name == PLACEHOLDER or fnmatchcase(target.name, names):
                 key = (index, frozenset(target.labels.items()))
-                found.setdefault(key, _stand_in(origin, need, target))
-    for need in needs if not settings.clusters else ():
-        if (target := imagine(settings, need)) and len(target.labels) == 1:
-            found.setdefault(target.name, _stand_in("of the current context", need, target))
+                found.setdefault(key, _hypothetical_cluster(origin, requirement, target))
+    for requirement in requirements if not settings.clusters else ():
+        if (target := minimal_target(settings, requirement)) and len(target.labels) == 1:
+            found.setdefault(
+                target.name, _hypothetical_cluster("of the current context", requirement, target)
+            )
     return list(found.values())
 
 
-def imagine(
-    settings: Settings, need: Requirement, entry: DiscoverySettings | None = None
+def minimal_target(
+    settings: Settings, requirement: Requirement, entry: DiscoverySettings | None = None
 ) -> Target | None:
-    """The plainest cluster that meets the need, if there can be one."""
+    """Returns the cluster with the fewest labels that meets the requirement, if any can."""
     # The discovery's selector meets the object's labels, before the config's replace some.
-    fixed = {**(entry.labels if entry else {}), **({"name": need.name} if need.name else {})}
-    selectors = list(need.selectors)
+    fixed = {
+        **(entry.labels if entry else {}),
+        **({"name": requirement.name} if requirement.name else {}),
+    }
+    selectors = list(requirement.selectors)
     if entry and entry.selector:
         terms = (it for it in entry.selector.terms if it.key not in fixed and it.key != "name")
         selectors.append(replace(entry.selector, terms=tuple(terms)))
@@ -120,7 +125,7 @@ def imagine(
     name = labels.get("name", PLACEHOLDER)
     target = target_of(settings, entry or ClusterSettings(name="any"), name)
     target = replace(target, labels=labels)
-    return target if need.met_by(target) else None
+    return target if requirement.met_by(target) else None
 
 
 def labels_meeting(
@@ -139,13 +144,13 @@ def labels_meeting(
     return labels
 
 
-def _by_name(need: Requirement) -> list[Requirement]:
-    """`name in (a,b)` describes two clusters, of which the config may list one."""
-    terms = (term for selector in need.selectors for term in selector.terms)
-    for term in terms if need.name is None else ():
+def _by_name(requirement: Requirement) -> list[Requirement]:
+    """Splits `name in (a,b)` into one requirement a name: the config may list only some."""
+    terms = (term for selector in requirement.selectors for term in selector.terms)
+    for term in terms if requirement.name is None else ():
         if term.key == "name" and not term.negated and len(term.values or ()) > 1:
-            return [need._replace(name=name) for name in sorted(term.values or ())]
-    return [need]
+            return [requirement._replace(name=name) for name in sorted(term.values or ())]
+    return [requirement]
 
 
 def _opposites(selector: Selector) -> Iterator[Selector]:
@@ -155,5 +160,7 @@ def _opposites(selector: Selector) -> Iterator[Selector]:
             yield Selector(term.key + values, (replace(term, negated=False),))
 
 
-def _stand_in(origin: str, need: Requirement, target: Target) -> AssumedCluster:
-    return AssumedCluster(f"{origin}, if {need}" if str(need) else origin, target, origin)
+def _hypothetical_cluster(origin: str, requirement: Requirement, target: Target) -> AssumedCluster:
+    return AssumedCluster(
+        f"{origin}, if {requirement}" if str(requirement) else origin, target, origin
+    )

@@ -1,6 +1,6 @@
-"""What git wants of a cluster whose namespaces cannot be listed.
+"""Builds the desired state of a cluster whose namespaces cannot be listed.
 
-Each glob and each namespace selector gets one imagined namespace, which stands for its matches.
+Each glob and each namespace selector gets one placeholder namespace, which stands for its matches.
 """
 
 import re
@@ -22,34 +22,39 @@ from reconciler.tasks.assumed_clusters import labels_meeting
 
 class OfflineDesired(NamedTuple):
     catalog: Catalog
-    site: ClusterLayers
+    layering: ClusterLayers
     desired: Desired  # Its copies are not filled in.
     copies: Mapping[SecretId, SecretAddress | Blocked | None]
-    patterns: dict[SecretId, str]  # What the imagined namespace of a Secret stands for.
+    patterns: dict[SecretId, str]  # The glob or selector of each placeholder namespace.
 
 
 def offline_desired(
     views: Sequence[tuple[Catalog, Target]], targets: Mapping[str, Target]
 ) -> list[OfflineDesired]:
-    """One cluster under several catalogs, all with the same imagined namespaces."""
-    sites = [ClusterLayers.of(catalog, target) for catalog, target in views]
-    fanning = {it.name for site in sites for layer in site.layers for it in layer.contents.fan_outs}
-    spots = [
+    """Returns one cluster's desired state under each catalog, with the same placeholders."""
+    layer_sets = [ClusterLayers.of(catalog, target) for catalog, target in views]
+    fanning = {
+        it.name
+        for layering in layer_sets
+        for layer in layering.layers
+        for it in layer.contents.fan_outs
+    }
+    destinations = [
         (SecretId(name, definition.name), namespace, pattern)
-        for site in sites
-        for layer in site.layers
+        for layering in layer_sets
+        for layer in layering.layers
         for secret_name in sorted(fanning)
         for definition in layer.contents.by_name.get(secret_name, ())
-        if definition.placement.selects(site.target)
-        for name, namespace, pattern in _spots(site, layer, definition)
+        if definition.placement.selects(layering.target)
+        for name, namespace, pattern in _namespaces_for(layering, layer, definition)
     ]
-    namespaces = {secret.namespace: namespace for secret, namespace, _ in spots}
-    relevant = {secret for secret, _, _ in spots}
-    patterns = {secret: pattern for secret, _, pattern in spots if pattern}
-    imagined = tuple(secret.namespace for secret in patterns)
+    namespaces = {secret.namespace: namespace for secret, namespace, _ in destinations}
+    relevant = {secret for secret, _, _ in destinations}
+    patterns = {secret: pattern for secret, _, pattern in destinations if pattern}
+    placeholders = tuple(secret.namespace for secret in patterns)
     results = []
-    for (catalog, target), site in zip(views, sites, strict=True):
-        wider = replace(target, namespaces=target.namespaces and target.namespaces + imagined)
+    for (catalog, target), layering in zip(views, layer_sets, strict=True):
+        wider = replace(target, namespaces=target.namespaces and target.namespaces + placeholders)
         state = desired_for(
             catalog,
             wider,
@@ -58,22 +63,24 @@ def offline_desired(
             read_sources=None,
             only=lambda secret: secret.name not in fanning or secret in relevant,
         )
-        placed = replace(site, target=wider, namespaces=namespaces)
+        placed = replace(layering, target=wider, namespaces=namespaces)
         results.append(OfflineDesired(catalog, placed, state.desired, state.copies, patterns))
     return results
 
 
-def _spots(
-    site: ClusterLayers, layer: Layer, definition: Definition
+def _namespaces_for(
+    layering: ClusterLayers, layer: Layer, definition: Definition
 ) -> Iterator[tuple[str, Namespace, str | None]]:
     placement, plain = definition.placement, Namespace({})
-    if home := site.home(layer, definition.namespace, fans_out=placement.fans_out):
+    if home := layering.home(layer, definition.namespace, fans_out=placement.fans_out):
         yield home, plain, None
     for glob in placement.namespace_globs:
         if is_namespace_name(glob):
             yield glob, plain, None
-        elif site.target.namespaces:
-            yield from ((it, plain, None) for it in site.target.namespaces if fnmatchcase(it, glob))
+        elif layering.target.namespaces:
+            yield from (
+                (it, plain, None) for it in layering.target.namespaces if fnmatchcase(it, glob)
+            )
         else:
             yield re.sub(r"\[!?[^\]]+\]", _one_of_class, glob), plain, glob
     if selector := placement.namespace_selector:

@@ -1,4 +1,4 @@
-"""Every layer that some cluster could have, and the files that none of them reaches."""
+"""Lists every layer that a cluster could have, and the files that no layer reads."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -29,14 +29,14 @@ def every_layer(catalog: Catalog) -> list[Folder]:
     for entry in catalog.settings.layers:
         for name in folder_names(catalog, entry.path) if PLACEHOLDER in entry.path else [None]:
             path = entry.path.replace(PLACEHOLDER, name or "")
-            for target in _viewpoints(catalog, entry, name):
+            for target in _targets_to_read(catalog, entry, name):
                 if layer := catalog.layer(entry, path, target):
                     found.append(Folder(entry, name, layer))
     return found
 
 
-def _viewpoints(catalog: Catalog, entry: LayerSettings, name: str | None) -> list[Target]:
-    """Argo CD's objects give each cluster other Secrets. Any other layer is the same for all."""
+def _targets_to_read(catalog: Catalog, entry: LayerSettings, name: str | None) -> list[Target]:
+    """Returns the clusters to read a layer for. Only Argo CD layers differ between clusters."""
     listed = (Target(it.name, it.labels) for it in catalog.settings.clusters)
     chosen = [
         it
@@ -49,7 +49,7 @@ def _viewpoints(catalog: Catalog, entry: LayerSettings, name: str | None) -> lis
 
 
 def unreached(catalog: Catalog, layers: Iterable[Layer]) -> Contents:
-    """The manifests below the root that are part of none of these layers."""
+    """Reads the manifests below the root that are part of none of these layers."""
     paths = [
         path
         for path in outside(catalog, layers)
@@ -59,7 +59,7 @@ def unreached(catalog: Catalog, layers: Iterable[Layer]) -> Contents:
 
 
 def unreached_generators(catalog: Catalog, layers: Iterable[Layer]) -> Iterator[str]:
-    """Kustomizations and KSOPS generators that make Secrets from files which show no sign of it."""
+    """Yields the kustomizations and KSOPS generators outside these layers that make Secrets."""
     found = catalog.files.each(outside(catalog, layers))
     return (path for path, raw in found if _GENERATES.search(raw))
 
@@ -77,8 +77,8 @@ def outside(catalog: Catalog, layers: Iterable[Layer]) -> list[str]:
     ]
 
 
-def nameless_files(contents: Iterable[Contents]) -> set[str]:
-    """Those whose Secrets are left out because their names are encrypted and no key fits."""
+def files_with_encrypted_names(contents: Iterable[Contents]) -> set[str]:
+    """Returns the files that were skipped because their names are encrypted and no key fits."""
     return {
         warning.file
         for each in contents

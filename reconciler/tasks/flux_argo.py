@@ -16,7 +16,7 @@ from reconciler.formats.yaml import load_documents
 from reconciler.model.errors import Problem, Unreadable
 from reconciler.model.value import SealedValue
 
-_SIGN = re.compile(rb"kustomize\.toolkit\.fluxcd\.io/v|argoproj\.io/v1alpha1")
+_API_GROUPS = re.compile(rb"kustomize\.toolkit\.fluxcd\.io/v|argoproj\.io/v1alpha1")
 _FOLLOW = {"Flux": "`follow: flux`", "Argo CD": "`follow: argocd`"}
 _SUBSTITUTE = "kustomize.toolkit.fluxcd.io/substitute"
 _ALWAYS = (
@@ -53,12 +53,12 @@ def warnings(catalog: Catalog, layers: Sequence[Layer]) -> Iterator[Problem]:
 
 
 def _builders(files: Files, skipped: Collection[str]) -> Iterator[tuple[str, str, Field]]:
-    """Each object that builds a folder: its title, the folder, and its settings."""
+    """Yields each object that builds a folder: its tool, the folder, and its settings."""
     paths = [
         path for path in files.below("") if path.endswith((".yaml", ".yml")) and path not in skipped
     ]
     for path, raw in files.each(paths):
-        if _SIGN.search(raw):
+        if _API_GROUPS.search(raw):
             with suppress(Unreadable):  # Such as a chart's template.
                 for document in detect.manifests(load_documents(raw)):
                     yield from _builds_of(Field(path, "", document))

@@ -1,4 +1,4 @@
-"""What a pass has left unread, though someone may expect Secrets of it. Nothing is decrypted."""
+"""Warns of files that may define Secrets, but that a pass did not read. Decrypts nothing."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -29,7 +29,7 @@ def warnings(catalog: Catalog, targets: Iterable[Target]) -> Iterator[Problem]:
 
 
 def _unreached(catalog: Catalog, layers: Sequence[Layer]) -> list[str]:
-    """The folders of other clusters' layers count as reached."""
+    """Returns the encrypted Secret files outside all layers, including other clusters' layers."""
     read, folders = {layer.path for layer in layers}, []
     for entry in catalog.settings.layers:
         names = coverage.folder_names(catalog, entry.path) if PLACEHOLDER in entry.path else [""]

@@ -8,7 +8,7 @@ from reconciler.engine.fleet_state import ClusterProgress
 from reconciler.model.target import Target
 from sandbox.process import eventually
 from sandbox.proxy import FaultProxy, Hang
-from tests.definitions.repos import library, secret, snapshot
+from tests.definitions.repos import new_loader, secret, snapshot
 from tests.fleet.helpers import Management
 
 
@@ -21,7 +21,7 @@ def test_a_move_by_the_config_alone_is_not_taken_to_have_arrived(monkeypatch):
         return ClusterProgress(catalog, Composer().compose(catalog, fleet.targets[cluster], {}), {})
 
     before, after = (
-        library(layers=[{"path": "prod", "clusters": f"name={it}"}]).catalog(commit)
+        new_loader(layers=[{"path": "prod", "clusters": f"name={it}"}]).catalog(commit)
         for it in ("old", "new")
     )
     others = fleet_state.LiveFleetState(lambda _: None)

@@ -30,12 +30,12 @@ def snapshot(files):
     return Snapshot(None, entries, lambda paths: [raw[path] for path in paths])
 
 
-def library(**settings):
+def new_loader(**settings):
     return CatalogLoader(Settings.model_validate({"allow_plaintext": True} | settings))
 
 
 def compose(files, target=ONE, **settings):
-    return Composer().compose(library(**settings).catalog(snapshot(files)), target, {})
+    return Composer().compose(new_loader(**settings).catalog(snapshot(files)), target, {})
 
 
 def data_of(desired):

@@ -1,6 +1,6 @@
 """Kustomize builds that are kept from commit to commit."""
 
-from tests.definitions.repos import ONE, library, secret, snapshot
+from tests.definitions.repos import ONE, new_loader, secret, snapshot
 
 FILES = {
     "kustomization.yaml": "resources: [a.yaml, b.yaml]",
@@ -10,34 +10,34 @@ FILES = {
 }
 
 
-def contents(shelf, files):
-    (layer,) = shelf.catalog(snapshot(files)).layers_for(ONE)
+def contents(loader, files):
+    (layer,) = loader.catalog(snapshot(files)).layers_for(ONE)
     return layer.contents
 
 
 def test_a_change_to_a_file_that_no_build_reads_builds_nothing():
-    shelf = library()
-    assert contents(shelf, FILES) is contents(shelf, FILES | {"README.md": "new"})
+    loader = new_loader()
+    assert contents(loader, FILES) is contents(loader, FILES | {"README.md": "new"})
 
 
 def test_only_the_definitions_that_changed_are_new():
-    shelf = library()
-    a, _ = contents(shelf, FILES).definitions
-    same, b = contents(shelf, FILES | {"b.yaml": [secret("b", {"k": "2"})]}).definitions
+    loader = new_loader()
+    a, _ = contents(loader, FILES).definitions
+    same, b = contents(loader, FILES | {"b.yaml": [secret("b", {"k": "2"})]}).definitions
     assert same is a
     assert b.data["k"].reveal() == b"2"
 
 
 def test_a_file_that_appears_is_noticed():
-    shelf = library()
-    assert not contents(shelf, FILES).faults
-    assert contents(shelf, FILES | {"kustomization.yml": "resources: []"}).faults
+    loader = new_loader()
+    assert not contents(loader, FILES).faults
+    assert contents(loader, FILES | {"kustomization.yml": "resources: []"}).faults
 
 
 def test_forked_loaders_keep_their_own_commits_cached():
     for files in FILES, {path: FILES[path] for path in ("a.yaml", "b.yaml")}:
         newer = files | {"b.yaml": [secret("b", {"k": "2"})]}
-        behind = library()
+        behind = new_loader()
         old = contents(behind, files)
         ahead = behind.fork()
         new = contents(ahead, newer)
@@ -49,7 +49,7 @@ def test_forked_loaders_keep_their_own_commits_cached():
 
 def test_an_older_catalog_that_is_read_late_shows_its_own_commit():
     for files in FILES, {path: FILES[path] for path in ("a.yaml", "b.yaml")}:
-        loader = library()
+        loader = new_loader()
         old, new, again = (
             loader.catalog(snapshot(files | {"b.yaml": [secret("b", {"k": it})]})) for it in "122"
         )

@@ -6,7 +6,7 @@ import pytest
 from reconciler.definitions.compose import Composer
 from reconciler.model.target import Namespace, Target
 from reconciler.model.wanted import Wanted
-from tests.definitions.repos import ONE, compose, data_of, library, secret, snapshot
+from tests.definitions.repos import ONE, compose, data_of, new_loader, secret, snapshot
 
 TWO = [{"path": "base"}, {"path": "top"}]
 
@@ -115,8 +115,13 @@ def test_another_slip_holds_no_namesake(namespace):
 @pytest.mark.parametrize("kustomized", [False, True])
 @pytest.mark.parametrize(("kind", "field"), [("list", "items"), ("List", "item"), ("Lst", "items")])
 def test_a_misspelt_list_does_not_pass_for_the_removal_of_its_secrets(kind, field, kustomized):
-    spoilt = {"apiVersion": "v1", "kind": kind, "metadata": {"name": "all"}, field: [secret("db")]}
-    files = {"base/a.yaml": [secret("db", {"a": "base"})], "top/a.yaml": [spoilt]}
+    malformed = {
+        "apiVersion": "v1",
+        "kind": kind,
+        "metadata": {"name": "all"},
+        field: [secret("db")],
+    }
+    files = {"base/a.yaml": [secret("db", {"a": "base"})], "top/a.yaml": [malformed]}
     if kustomized:
         files["top/kustomization.yaml"] = "resources: [a.yaml]"
     desired = compose(files, layers=TWO)
@@ -152,7 +157,7 @@ def random_file(random):
 @pytest.mark.parametrize("seed", range(8))
 def test_a_kept_composer_gives_what_a_fresh_one_gives(seed):
     random, layers = Random(seed), [{"path": it, "optional": True} for it in "abc"]
-    kept, composer = library(layers=layers), Composer()
+    kept, composer = new_loader(layers=layers), Composer()
     files, namespaces, target = {}, {}, ONE
     for _ in range(80):
         path, roll = f"{random.choice('abc')}/{random.choice('12')}.yaml", random.random()
@@ -171,6 +176,6 @@ def test_a_kept_composer_gives_what_a_fresh_one_gives(seed):
         else:
             target = random.choice([ONE, Target("one"), Target("one", namespaces=("app",))])
         now = snapshot(files)
-        fresh = Composer().compose(library(layers=layers).catalog(now), target, namespaces)
+        fresh = Composer().compose(new_loader(layers=layers).catalog(now), target, namespaces)
         again = composer.compose(kept.catalog(now), target, namespaces)
         assert comparable(again) == comparable(fresh)

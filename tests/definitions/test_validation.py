@@ -81,7 +81,7 @@ def test_we_accept_exactly_what_the_api_server_accepts(cluster):
         ({"stringData": {"pin=1234": None}}, 'the key "pin=..." is not valid'),
     ],
 )
-def test_a_slip_fails_its_own_secret_and_says_how_to_mend_it(fields, message):
+def test_a_typo_fails_its_own_secret_and_says_how_to_fix_it(fields, message):
     desired = compose({"a.yaml": [secret("db", **fields), secret("ok")]})
     assert data_of(desired) == {"app/db": None, "app/ok": {}}
     assert message in desired.problems[0].message

@@ -8,7 +8,7 @@ from reconciler.engine.fleet_state import ClusterProgress
 from reconciler.model.change import Action, Change
 from reconciler.model.target import Target
 from reconciler.plan.step import Step
-from tests.definitions.repos import library, secret, snapshot
+from tests.definitions.repos import new_loader, secret, snapshot
 
 FLEET = Fleet({it: Cluster(Target(it), None) for it in ("a", "b")})
 
@@ -20,7 +20,7 @@ def applied(cluster, catalog):
 
 
 def test_a_move_is_confirmed_only_once_the_other_cluster_is_at_a_commit_that_has_it():
-    loader = library(layers=[{"path": "{cluster}", "optional": True}])
+    loader = new_loader(layers=[{"path": "{cluster}", "optional": True}])
     before, moved, later = (
         loader.catalog(snapshot({f"{it}/db.yaml": [secret("db")]})) for it in "abb"
     )

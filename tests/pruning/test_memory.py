@@ -12,7 +12,7 @@ from reconciler.model.target import Namespace, Target
 from reconciler.plan.memory import Plan
 from reconciler.plan.planner import Planner
 from reconciler.plan.policy import Policy
-from tests.definitions.repos import library, secret, snapshot
+from tests.definitions.repos import new_loader, secret, snapshot
 
 TARGET = Target("one", delete_secrets=True)
 
@@ -25,7 +25,7 @@ def written(step):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_it_equals_a_fresh_plan_after_any_history(seed):
-    random, kept, composer = Random(seed), library(), Composer()
+    random, kept, composer = Random(seed), new_loader(), Composer()
     files, live, namespaces, plan, seen = {}, {}, {"app": Namespace({})}, Plan(), set()
     for _ in range(200):
         name, roll = random.choice("abcdef"), random.random()

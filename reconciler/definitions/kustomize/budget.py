@@ -1,4 +1,4 @@
-"""What one build may spend. Repeated inclusion multiplies each of these, so each is counted."""
+"""The limits on one build's work. Including a base repeatedly multiplies each of them."""
 
 from dataclasses import dataclass
 
@@ -12,7 +12,7 @@ _REMEDY = "repeats counted; include its bases fewer times, or split the layer"
 
 
 class LimitExceeded(ReconcilerError):
-    """A limit is passed, which ends the whole build."""
+    """A limit is exceeded, which stops the whole build."""
 
 
 @dataclass(slots=True)

@@ -39,7 +39,7 @@ _BY_FIELD_SPECS = (
 
 @contextmanager
 def _may_add(resources: ResourceSet) -> Iterator[None]:
-    """For what can only add Secrets."""
+    """Reports the error of a step that can only add Secrets. Those already read go on."""
     try:
         yield
     except Broken as error:
@@ -48,7 +48,7 @@ def _may_add(resources: ResourceSet) -> Iterator[None]:
 
 @contextmanager
 def _may_change_any(resources: ResourceSet) -> Iterator[None]:
-    """For what can also change any Secret that is there."""
+    """Reports the error of a step that could change any Secret, and blocks them all."""
     try:
         yield
     except Broken as error:
@@ -181,7 +181,7 @@ class Build:
                 )
 
     def _objects_before(self, entry: Field, kind: Kind, resources: ResourceSet) -> ResourceSet:
-        """The objects of any kind that the kustomization holds when it comes to `entry`."""
+        """Returns the objects of a kind that the kustomization holds just before `entry`."""
         if kind.name == self.reader.kind.name:
             return resources
         found = ResourceSet([])

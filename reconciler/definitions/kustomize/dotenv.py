@@ -49,8 +49,8 @@ def kustomize_dialect(text: str) -> Variables:
     for number, line in enumerate(text.removeprefix("\ufeff").split("\n"), 1):
         if len(_utf8(line, number)) > _LONGEST_LINE:
             raise Unreadable(
-                f"line {number} is 64 KiB or longer, where kustomize stops reading without a "
-                "word; move the value to a file of its own"
+                f"line {number} is 64 KiB or longer, where kustomize silently stops "
+                "reading; move the value to a file of its own"
             )
         key, _, value = line.removesuffix("\r").lstrip(_SPACE).partition("=")
         if not key or key.startswith("#"):
@@ -97,7 +97,7 @@ def _end(pattern: re.Pattern[str], text: str, position: int) -> int:
 
 
 def _written_value(text: str, start: int, number: int) -> tuple[str, bool, int]:
-    """The value without quotes or comment, whether `$` is special in it, and where it ends."""
+    """Returns the value without quotes or comment, whether `$` expands in it, and its end."""
     quote = text[start : start + 1]
     if quote not in _CLOSING:
         line = text[start : _end(_BARE, text, start)]
@@ -142,7 +142,7 @@ def _bad_key(number: int) -> Unreadable:
 def read_variables(
     files: Files, file: sops.SopsFile | None, raw: bytes, dialect: Dialect
 ) -> Variables:
-    """A dotenv file's values, each in the type that says whether it was encrypted."""
+    """Returns a dotenv file's values. The type of each says whether it was encrypted."""
     text = whole_value(files, file, raw)
     if file is None or not isinstance(text, SecretText | Ciphertext):
         return dialect(text)
@@ -162,6 +162,6 @@ def read_variables(
 
 
 def _as_lines(file: sops.SopsFile) -> str:
-    """The file as it can be read without keys."""
+    """Returns the file's lines as they can be read without keys."""
     entries = [item for each in file.visible() if isinstance(each, dict) for item in each.items()]
     return "".join(f"{key}={value}".replace("\n", r"\n") + "\n" for key, value in entries)

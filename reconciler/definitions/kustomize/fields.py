@@ -15,7 +15,7 @@ _FLAGS = {"y": True, "yes": True, "on": True, "n": False, "no": False, "off": Fa
 
 
 class Broken(Unreadable):
-    """A failure that knows its file."""
+    """An error, with the file that it is in."""
 
     def __init__(self, file: str, message: str, code: Code | None = None) -> None:
         super().__init__(message)
@@ -24,7 +24,7 @@ class Broken(Unreadable):
 
 @dataclass(frozen=True, slots=True)
 class Field:
-    """A value in a file, with the way to it."""
+    """A value in a file, with its field path."""
 
     file: str
     name: str
@@ -76,7 +76,7 @@ class Field:
         return self.value or ""
 
     def shown(self, text: str) -> str:
-        """`text`, which was made from this field, as a message may show it."""
+        """Returns `text`, which comes from this field, or a placeholder if it was encrypted."""
         return "an encrypted value" if isinstance(self.value, SecretText) else text
 
     def flag(self) -> bool:
@@ -92,7 +92,7 @@ class Field:
         return {key: member.text() for key, member in self.members().items()}
 
     def path(self, folder: str) -> str:
-        """The path from the top of the repo. An address may hold a token, so none is quoted."""
+        """Returns the path from the top of the repo. Errors quote no URL: it may hold a token."""
         text = self.text()
         if self.is_remote():
             raise self.error(

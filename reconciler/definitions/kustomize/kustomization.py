@@ -1,4 +1,4 @@
-"""One kustomization file, checked as far as a mistake in it could touch any of its Secrets."""
+"""Parses one kustomization file, and validates the fields that affect all its Secrets."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""Listed manifest files, as resources."""
+"""Reads the objects of the manifest files that a kustomization lists."""
 
 from collections.abc import Iterable, Iterator
 
@@ -26,7 +26,7 @@ def note_sealed(path: str, resources: ResourceSet, reader: Reader) -> None:
 def resources_in(
     path: str, found: Manifests, resources: ResourceSet, reader: Reader
 ) -> Iterator[Resource]:
-    """A file's objects, or placeholders for them. Errors are reported to the set."""
+    """Yields a file's objects, or placeholders for them. Errors are reported to `resources`."""
     if fault := found.fault:
         if fault.problem.code is Code.EMPTY and reader.options.is_followed:
             reader.empty_files.add(path)

@@ -1,4 +1,4 @@
-"""A finished build, as a layer's contents."""
+"""Turns a finished build into a layer's contents."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -57,7 +57,7 @@ class Output:
 
 
 def read_kustomization(folder: str, files: Files, settings: Settings) -> Contents:
-    """The Secrets that the folder's kustomization gives. Whatever goes wrong is a fault in it."""
+    """Builds the folder's kustomization. Errors are returned as faults, and never raised."""
     reader = Reader(files, BuildOptions(skips_remote=settings.kustomize.remote == "skip"))
     entry = Field(join(folder, KUSTOMIZATION_NAMES[0]), "the layer", None)
     output = run_build(
@@ -148,7 +148,7 @@ def _settle_annotations(resource: Resource, resources: ResourceSet) -> None:
 
 
 def _check_namespace(resource: Resource, resources: ResourceSet) -> None:
-    """Checked last, because a base may hold a placeholder that an overlay replaces."""
+    """Validates the final namespace. A base may hold a placeholder that an overlay replaces."""
     file, namespace = resource.moved or ("", "")
     if file and not is_namespace_name(namespace) and resource.id.namespace == namespace:
         message = "namespace must be at most 63 lower-case letters, digits or '-'; correct it"
@@ -184,7 +184,7 @@ def document_of(resource: Resource) -> Document:
 def _merged_faults(
     faults: list[PendingFault], claims: dict[Problem, dict[Claim, None]]
 ) -> Iterator[Fault]:
-    """One fault for each problem, however often its file was included."""
+    """Yields one fault for each problem, however often its file was included."""
     alike: dict[Problem, list[PendingFault]] = {}
     for fault in faults:
         alike.setdefault(fault.problem, []).append(fault)

@@ -46,7 +46,7 @@ class PatchFile:
         self.about_other_kinds = self._parsed.about_other_kinds
 
     def decrypt(self) -> tuple[list[Any], PendingFault | None]:
-        """Its documents. If only the key is missing, they come as they are, with that fault."""
+        """Returns its documents. If the key is missing: the encrypted documents, and a fault."""
         file, files = self._parsed.file, self._files
         if self._inline:
             self.place.text()  # Raises if a variable in it is missing.

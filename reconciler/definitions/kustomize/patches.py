@@ -137,7 +137,7 @@ class Patcher:
                 self._unmatched(patch)
 
     def _unmatched(self, patch: Body) -> None:
-        """Its object may have been renamed or moved, and must not go out unpatched."""
+        """Blocks the objects that the patch may be meant for, so that none is applied unpatched."""
         resources = self._resources
         namesakes = resources.named(id_of(patch).name)
         self._reader.visits.spend(len(namesakes))

@@ -1,6 +1,6 @@
-"""A first look at a tree that reads each kustomization once, however often it is included.
+"""Scans a tree before it is built, reading each kustomization once.
 
-So a refusal comes before the work, and the files of all folders are decrypted together.
+So limits are checked before the work, and the files of all folders are decrypted together.
 """
 
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ class _Size(NamedTuple):
 
 
 def prefetch(top: Kustomization, reader: Reader) -> None:
-    """What is broken is left for the build to report, which knows what that blocks."""
+    """Checks the limits and decrypts the files. The build reports any other error."""
     sizes: dict[str, _Size] = {}
     manifests: list[str] = []
     values: list[str] = []
@@ -79,7 +79,7 @@ def _items(owners: list[Field], lists: list[str]) -> Iterator[Field]:
 def _listed(
     owners: list[Field], lists: list[str], kustomization: Kustomization, reader: Reader
 ) -> Iterator[str]:
-    """The files in these lists, where an item is `PATH` or `KEY=PATH`."""
+    """Yields the files in these lists, where an item is `PATH` or `KEY=PATH`."""
     for item in _items(owners, lists):
         reader.visits.spend()
         with suppress(Broken):

@@ -1,4 +1,4 @@
-"""The files of one build: found, decrypted, cached and counted."""
+"""Finds, decrypts, caches and counts the files of one build."""
 
 import re
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
@@ -35,7 +35,7 @@ _BLANK = "is empty; restore it, or take it off the list"
 
 
 class Manifests(NamedTuple):
-    """The objects of one kind in a file. With a fault, they are what could be seen of them."""
+    """The objects of one kind in a file. With a fault, only their readable parts."""
 
     bodies: Sequence[Body] = ()
     fault: Fault | None = None
@@ -45,7 +45,7 @@ class Manifests(NamedTuple):
 
 
 def kinds_in(text: str) -> frozenset[str]:
-    """Every kind that the text may hold. "ENC" stands for an encrypted one."""
+    """Returns every kind that the text may hold. "ENC" stands for an encrypted one."""
     return frozenset(_ANY_KIND.findall(text))
 
 
@@ -57,7 +57,7 @@ def shows_other_kind(text: str) -> bool:
 
 
 def _kindless(path: str, documents: list[object]) -> Fault | None:
-    """Kustomize refuses such a file, and it may be what is left of a Secret."""
+    """Returns a fault if a document has no `kind`: it may be a truncated Secret."""
     if all(isinstance(each, dict | list) for each in documents) and all(
         isinstance(kind := each.get("kind"), str) and not "Secret".startswith(kind)
         for each in detect.manifests(documents)
@@ -73,7 +73,7 @@ class _Undecrypted(Exception):
 
 
 def _unresolved(node: Any, reason: str) -> Any:
-    """The clear fields of an object may be all that is needed of it."""
+    """Marks the encrypted fields as unresolved. The others may be all that is needed."""
     if isinstance(node, dict):
         return {key: _unresolved(value, reason) for key, value in node.items()}
     if isinstance(node, list):
@@ -99,7 +99,7 @@ class Reader:
         self._failures: dict[tuple[str, Hashable], str] = {}
 
     def of_kind(self, kind: Kind) -> "Reader":
-        """A reader of other objects, which shares this one's budgets and notes."""
+        """Returns a reader of other objects, which shares this one's budgets and notes."""
         other = copy(self)
         other.kind = kind
         return other
@@ -113,7 +113,7 @@ class Reader:
         return entry is not None and not self.options.hides(path)
 
     def locate(self, entry: Field, folder: str) -> str:
-        """The path of a listed file, which must exist."""
+        """Returns the path of a listed file, which must exist."""
         path = entry.path(folder)
         if not self.is_file(path):
             raise self._absence(entry, path, "is a folder, which is not supported; list its files")
@@ -136,12 +136,12 @@ class Reader:
         return [path for name in KUSTOMIZATION_NAMES if self.is_file(path := join(folder, name))]
 
     def load(self, path: str, purpose: Hashable, compute: Callable[[bytes], T]) -> T:
-        """What `compute` makes of a file, for as long as the file is unchanged."""
+        """Returns `compute` of a file's bytes, cached until the file changes."""
         self.steps.spend()
         return self._once(path, purpose, compute)
 
     def configuration(self, entry: Field, folder: str) -> list[Field]:
-        """The documents, never encrypted, that an entry holds or names."""
+        """Returns the unencrypted documents that an entry holds or names."""
         self.visits.spend()
         if entry.is_inline():
             try:
@@ -165,7 +165,7 @@ class Reader:
         return found
 
     def prefetch(self, paths: Iterable[str]) -> None:
-        """Decrypt manifests in batches, so that slow key services are asked in parallel."""
+        """Decrypts manifests in batches, so that slow key services are asked in parallel."""
         purpose = ("kustomize", "manifests", self.files.keys_optional)
         unread = []
         for path in dict.fromkeys(path for path in paths if path not in self._manifests):

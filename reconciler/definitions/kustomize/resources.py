@@ -94,7 +94,7 @@ def id_of(body: Body) -> SecretId:
 
 
 def size_of(body: Body) -> int:
-    """Roughly what it costs to copy, where an ordinary Secret costs 1."""
+    """Returns roughly what it costs to copy, where an ordinary Secret costs 1."""
     return 1 + sum(len(each) for each in _maps(body) if isinstance(each, dict)) // 32
 
 
@@ -125,7 +125,7 @@ def malformation(file: str, body: Body) -> PendingFault:
 
 
 def placeholder(body: Body) -> Body | None:
-    """What is needed to follow a Secret that cannot be used. None if its name is unreadable."""
+    """Returns enough of an invalid Secret to track its renames. None if it has no valid name."""
     if is_well_formed(body) and claim_of(body):
         return body
     if not claim_of(body) or not has_name(body):
@@ -155,11 +155,11 @@ class ResourceSet:
         return len(self._resources)
 
     def new_set(self) -> "ResourceSet":
-        """An empty set of the same build."""
+        """Returns an empty set of the same build."""
         return ResourceSet(self._faults)
 
     def named(self, name: str) -> list[Resource]:
-        """Those that have the name or had it, in any namespace."""
+        """Returns the objects that have the name or had it, in any namespace."""
         buckets = self._index.get(name, {}).values()
         return list(
             {each: None for bucket in buckets for each in bucket if each in self._resources}
@@ -207,7 +207,7 @@ class ResourceSet:
         self._unblocked = []
 
     def clash(self, duplicates: list[Resource]) -> None:
-        """Block Secrets that kustomize could not tell apart."""
+        """Blocks Secrets that kustomize could not tell apart."""
         first, last = duplicates[0], duplicates[-1]
         if known := next((each.faults[0] for each in duplicates if each.faults), None):
             for each in duplicates:
@@ -226,6 +226,6 @@ class ResourceSet:
         )
 
     def _known_as(self, wanted: SecretId) -> Iterator[Resource]:
-        """The newest first. The index keeps names that were forgotten, so check the result."""
+        """Yields candidates, the newest first. The index keeps stale names, so check each."""
         bucket = self._index.get(wanted.name, {}).get(wanted.namespace, {})
         return (each for each in reversed(bucket) if each in self._resources)

@@ -1,4 +1,4 @@
-"""Which SOPS store a listed file is in, and what it gives as a manifest or as a value."""
+"""Finds a listed file's SOPS format, and decrypts it as a manifest or as a value."""
 
 import json
 import re
@@ -63,7 +63,7 @@ def as_secret(node: object) -> object:
 
 
 def parse_value(store: Store, path: str, raw: bytes) -> sops.SopsFile | None:
-    """None for a file that is not encrypted, whose bytes count as they are."""
+    """Parses a value file. Returns None if it is not encrypted: its bytes are then the value."""
     if ENVELOPE not in loose_text(raw):
         return None
     file = parse_as(store, path, raw)
@@ -76,7 +76,7 @@ def parse_value(store: Store, path: str, raw: bytes) -> sops.SopsFile | None:
 
 
 def store_under_key(key: str, path: str, raw: bytes) -> Store:
-    """Flux goes by the key's extension, and sops by the file's. Either may say nothing."""
+    """Returns a value file's format. Flux goes by the key's extension, and sops by the file's."""
     own = store_for(path)
     wanted = "json" if key.endswith(".dockerconfigjson") else store_for(key)
     if "binary" in (own, wanted):
@@ -102,7 +102,7 @@ def refuse_if_flux_differs(key: str, file: sops.SopsFile) -> None:
 
 
 def unlock_values(files: Files, paths: Iterable[str]) -> None:
-    """Have the decryptor fetch these files' data keys side by side, which it then remembers."""
+    """Fetches these files' data keys in parallel. The decryptor caches them."""
     new = [path for path in dict.fromkeys(paths) if not files.recall(path, _UNLOCKED)]
     for start in range(0, len(new), BATCH):
         batch = new[start : start + BATCH]
@@ -117,7 +117,7 @@ def unlock_values(files: Files, paths: Iterable[str]) -> None:
 
 
 def whole_value(files: Files, file: sops.SopsFile | None, raw: bytes) -> str:
-    """A file as one value: `SecretText`, `Ciphertext`, or `str` if nothing in it is encrypted."""
+    """Returns a file as one value: `SecretText`, `Ciphertext`, or `str` if it is unencrypted."""
     if file is None:
         return raw.decode("utf-8", "surrogateescape")
     visible = json.dumps(file.visible(), default=str)

@@ -1,4 +1,4 @@
-"""Who can decrypt each file, against what `.sops.yaml` asks for. It needs no key."""
+"""Compares each file's recipients with those that `.sops.yaml` asks for. It needs no key."""
 
 import posixpath
 from collections.abc import Iterator, Sequence
@@ -33,7 +33,7 @@ def audit(files: Files, paths: Sequence[str]) -> Audit:
         result.encrypted.append(file.path)
         for recipient in sorted(frozenset().union(*file.recipients)):
             result.files_by_recipient.setdefault(recipient, []).append(file.path)
-        if message := _complaint(file, configs):
+        if message := _mismatch(file, configs):
             result.warnings.append(Problem(file.path, message))
     if result.encrypted and not configs and not result.problems:
         message = f"there is no {rules.FILE_NAME} to compare the files' recipients with; add one"
@@ -42,7 +42,7 @@ def audit(files: Files, paths: Sequence[str]) -> Audit:
 
 
 def _configs(files: Files, problems: list[Problem]) -> dict[str, rules.CreationRules]:
-    """By folder, the deepest first."""
+    """Returns the rules of each `.sops.yaml` by folder, the deepest first."""
     paths = [it for it in files.below("") if posixpath.basename(it) == rules.FILE_NAME]
     paths.sort(key=len, reverse=True)
     found = {}
@@ -61,7 +61,7 @@ def encrypted_among(files: Files, paths: Sequence[str]) -> Iterator[sops.SopsFil
 
 
 def _as_encrypted(path: str, raw: bytes) -> sops.SopsFile | None:
-    """A kustomization may list a file whose name hides its store, such as `app.env.encrypted`."""
+    """Parses an encrypted file in any format: a name such as `app.env.encrypted` gives none."""
     for store in dict.fromkeys((store_for(path), *_STORES)) if ENVELOPE in loose_text(raw) else ():
         with suppress(Unreadable):  # If a layer needs the file, it says what is wrong.
             if (file := sops.parse(path, raw, store)).encrypted:
@@ -69,7 +69,7 @@ def _as_encrypted(path: str, raw: bytes) -> sops.SopsFile | None:
     return None
 
 
-def _complaint(file: sops.SopsFile, configs: dict[str, rules.CreationRules]) -> str | None:
+def _mismatch(file: sops.SopsFile, configs: dict[str, rules.CreationRules]) -> str | None:
     above = [folder for folder in configs if not folder or file.path.startswith(f"{folder}/")]
     for folder in above:
         relative = file.path.removeprefix(f"{folder}/")

@@ -1,4 +1,4 @@
-"""All that can be found wrong with a repo and its config without a cluster.
+"""Finds the errors in a repo and its config that need no cluster to be found.
 
 A problem would fail or hold a pass, or shows a value in clear. All else is a warning, and so is
 what would go wrong only on a cluster that may not exist.
@@ -37,7 +37,7 @@ class Findings:
 
 
 def check(catalog: Catalog) -> Findings:
-    """The catalog must come from a library with optional keys."""
+    """Returns the findings. The catalog's loader must have `keys_optional`."""
     settings, snapshot = catalog.settings, catalog.snapshot
     folders = coverage.every_layer(catalog)
     layers = [folder.layer for folder in folders]
@@ -47,12 +47,12 @@ def check(catalog: Catalog) -> Findings:
     for layer in layers:
         found.problems += (fault.problem for fault in layer.contents.faults)
         found.warnings += layer.contents.warnings
-    needs = assumed_clusters.needs_of(folders)
-    fleet = assumed_clusters.listed(settings) + assumed_clusters.stand_ins(
-        settings, _enriched(needs, folders)
+    requirements = assumed_clusters.requirements_of(folders)
+    fleet = assumed_clusters.listed(settings) + assumed_clusters.hypothetical(
+        settings, _with_all_compatible_layers(requirements, folders)
     )
     _check_selectors(folders, fleet, found)
-    _check_clusters(catalog, fleet + list(_unforeseen(catalog, folders, fleet)), found)
+    _check_clusters(catalog, fleet + list(_unmatched_clusters(catalog, folders, fleet)), found)
     if not found.definitions and not found.problems and not catalog.files.sealed:
         found.warnings.append(Problem(None, "no layer defines a Secret; check `layers`"))
     _check_unreached(catalog, folders, found)
@@ -120,36 +120,41 @@ def to_outline(found: Findings, place: str, *, verbose: bool) -> Outline:
     ]
 
 
-def _enriched(needs: Sequence[Requirement], folders: Sequence[Folder]) -> list[Requirement]:
-    """With, for each need, a cluster that as many layers reach as can: they may complete it."""
+def _with_all_compatible_layers(
+    requirements: Sequence[Requirement], folders: Sequence[Folder]
+) -> list[Requirement]:
+    """Adds, for each requirement, one that also selects all the other layers that it can."""
     selectors = dict.fromkeys(it.entry.clusters for it in folders if it.entry.clusters)
     richer = []
-    for need in needs:
-        chosen = need.selectors
+    for requirement in requirements:
+        chosen = requirement.selectors
         for selector in selectors:
-            fixed = {"name": need.name} if need.name else {}
+            fixed = {"name": requirement.name} if requirement.name else {}
             if assumed_clusters.labels_meeting([*chosen, selector], fixed) is not None:
                 chosen = (*chosen, selector)
-        richer.append(Requirement(need.name, tuple(dict.fromkeys(chosen))))
-    return [*needs, *richer]
+        richer.append(Requirement(requirement.name, tuple(dict.fromkeys(chosen))))
+    return [*requirements, *richer]
 
 
-def _demands(folders: Sequence[Folder]) -> Iterator[tuple[Requirement, Problem]]:
+def _requirements(folders: Sequence[Folder]) -> Iterator[tuple[Requirement, Problem]]:
     for entry, name, layer in folders:
         outer = Requirement(name, (entry.clusters,) if entry.clusters else ())
         if str(outer) and (layer.contents.definitions or not name):
             yield outer, Problem(None, f"the layer {layer.path} is for clusters with {outer}")
         for it in layer.contents.definitions:
             if it.placement.clusters:
-                need = Requirement(name, (*outer.selectors, it.placement.clusters))
-                yield need, Problem(it.file, f"Secret {it.name} is for clusters with {need}")
+                requirement = Requirement(name, (*outer.selectors, it.placement.clusters))
+                yield (
+                    requirement,
+                    Problem(it.file, f"Secret {it.name} is for clusters with {requirement}"),
+                )
 
 
 def _check_selectors(
     folders: Sequence[Folder], fleet: Sequence[AssumedCluster], found: Findings
 ) -> None:
-    for need, subject in _demands(folders):
-        matching = [it for it in fleet if need.met_by(it.target)]
+    for requirement, subject in _requirements(folders):
+        matching = [it for it in fleet if requirement.met_by(it.target)]
         if not matching:
             message = f"{subject.message}, and there is none; correct that, or a cluster's labels"
             found.warnings.append(replace(subject, message=message))
@@ -158,54 +163,54 @@ def _check_selectors(
             found.notes.append(replace(subject, message=f"{message} may be"))
 
 
-def _unforeseen(
+def _unmatched_clusters(
     catalog: Catalog, folders: Sequence[Folder], fleet: Sequence[AssumedCluster]
 ) -> Iterator[AssumedCluster]:
-    """Stand-ins for what reaches no cluster at all, so that it is checked too."""
-    for need in dict.fromkeys(need for need, _ in _demands(folders)):
-        unmet = not any(need.met_by(it.target) for it in fleet)
-        if unmet and (target := assumed_clusters.imagine(catalog.settings, need)):
-            yield AssumedCluster(f"with {need}", target, "that is added later")
+    """Yields hypothetical clusters for definitions that reach none, so that all are checked."""
+    for requirement in dict.fromkeys(requirement for requirement, _ in _requirements(folders)):
+        unmet = not any(requirement.met_by(it.target) for it in fleet)
+        if unmet and (target := assumed_clusters.minimal_target(catalog.settings, requirement)):
+            yield AssumedCluster(f"with {requirement}", target, "that is added later")
 
 
 def _check_clusters(catalog: Catalog, fleet: Sequence[AssumedCluster], found: Findings) -> None:
     guessed: dict[Problem, list[AssumedCluster]] = {}
     reaches: list[tuple[AssumedCluster, set[str]]] = []
     targets = {it.target.name: it.target for it in fleet if not it.origin}
-    for prospect in fleet:
-        (sketch,) = offline_desired([(prospect.view_of(catalog), prospect.target)], targets)
-        sure, unsure = _copy_problems(sketch)
+    for assumed in fleet:
+        (offline,) = offline_desired([(assumed.view_of(catalog), assumed.target)], targets)
+        sure, unsure = _copy_problems(offline)
         found.warnings += unsure
-        found.warnings += (it for it in sketch.desired.warnings if it.file or not prospect.origin)
-        for problem in (*sketch.desired.problems, *sure):
-            guessed.setdefault(problem, []).append(prospect)
+        found.warnings += (it for it in offline.desired.warnings if it.file or not assumed.origin)
+        for problem in (*offline.desired.problems, *sure):
+            guessed.setdefault(problem, []).append(assumed)
         files = {
             it.file
-            for layer in sketch.site.layers
+            for layer in offline.layering.layers
             for it in layer.contents.definitions
-            if it.placement.selects(prospect.target)
+            if it.placement.selects(assumed.target)
         }
-        reaches.append((prospect, files))
+        reaches.append((assumed, files))
     known = set(found.problems)
-    for problem, victims in guessed.items():
-        spared = any(problem.file in files and it not in victims for it, files in reaches)
-        if problem in known or not spared or not all(it.origin for it in victims):
+    for problem, affected in guessed.items():
+        spared = any(problem.file in files and it not in affected for it, files in reaches)
+        if problem in known or not spared or not all(it.origin for it in affected):
             found.problems.append(problem)
         else:
-            message = f"{problem.message} (on a cluster {victims[0].title})"
+            message = f"{problem.message} (on a cluster {affected[0].title})"
             found.warnings.append(replace(problem, message=message))
 
 
-def _copy_problems(sketch: OfflineDesired) -> tuple[list[Problem], list[Problem]]:
-    """Those that are sure, and those that depend on a name that is not known."""
-    settings, cluster = sketch.catalog.settings, sketch.site.target.name
+def _copy_problems(offline: OfflineDesired) -> tuple[list[Problem], list[Problem]]:
+    """Returns the certain copy-from errors, and those that depend on an unknown name."""
+    settings, cluster = offline.catalog.settings, offline.layering.target.name
     hosts = Fleet(
         {it.name: Cluster(target_of(settings, it, it.name), None) for it in settings.clusters}
     )
     closed = bool(settings.clusters) and not settings.discovery
     sure: list[Problem] = []
     unsure: list[Problem] = []
-    for secret, request in sketch.copies.items():
+    for secret, request in offline.copies.items():
         outcome: object = request
         if isinstance(request, SecretAddress) and (
             request.cluster in hosts.clusters or (closed and request.cluster != cluster)
@@ -213,11 +218,11 @@ def _copy_problems(sketch: OfflineDesired) -> tuple[list[Problem], list[Problem]
             outcome = source_cluster(request, hosts)
         if not isinstance(outcome, Blocked):
             continue
-        chain = in_force(sketch.site.place(secret.name).chains[secret.namespace])
+        chain = in_force(offline.layering.place(secret.name).chains[secret.namespace])
         definition = [it.definition for it in chain if it.definition.steering.copy_from][-1]
         template = definition.steering.copy_from or ""
         vague = (cluster == PLACEHOLDER and PLACEHOLDER in template) or (
-            secret in sketch.patterns and "{namespace}" in template
+            secret in offline.patterns and "{namespace}" in template
         )
         message = f"Secret {secret.name}: {outcome.reason}. {outcome.remedy}"
         (unsure if vague else sure).append(Problem(definition.file, message))
@@ -235,6 +240,6 @@ def _check_unreached(catalog: Catalog, folders: Sequence[Folder], found: Finding
         "layer's kustomization, set `follow` if Flux or Argo CD delivers it, or add it to "
         "`source.ignore`"
     )
-    strays = {*rest.secret_files, *broken, *coverage.nameless_files([rest])}
+    strays = {*rest.secret_files, *broken, *coverage.files_with_encrypted_names([rest])}
     strays.update(coverage.unreached_generators(catalog, layers))
     found.warnings += (Problem(file, message) for file in sorted(strays))

@@ -1,4 +1,4 @@
-"""What two ciphertexts tell of their values.
+"""Decides from two ciphertexts, without a key, whether their values differ.
 
 While a file keeps its data key, sops keeps the ciphertext of each value that stays. So within one
 data key a new ciphertext means a new value; across two it means nothing.
@@ -15,8 +15,8 @@ from reconciler.model.errors import Unreadable
 from reconciler.model.value import SealedValue, Value
 
 
-class Lineage(NamedTuple):
-    """All that is known to be encrypted with one data key, or to hold that key."""
+class KeyGroup(NamedTuple):
+    """The values that one data key encrypts, and the encrypted copies of that key."""
 
     values: frozenset[Value]
     wrapped_keys: frozenset[str]
@@ -25,14 +25,14 @@ class Lineage(NamedTuple):
 class Ciphertexts:
     def __init__(self, files: Files) -> None:
         self._files = files
-        self._lineages: dict[str, list[Lineage]] = {}
+        self._key_groups: dict[str, list[KeyGroup]] = {}
 
-    def lineage(self, path: str, value: Value) -> Lineage | None:
-        if path not in self._lineages:
-            self._lineages[path] = list(self._read(path))
-        return next((it for it in self._lineages[path] if value in it.values), None)
+    def key_group(self, path: str, value: Value) -> KeyGroup | None:
+        if path not in self._key_groups:
+            self._key_groups[path] = list(self._read(path))
+        return next((it for it in self._key_groups[path] if value in it.values), None)
 
-    def _read(self, path: str) -> Iterator[Lineage]:
+    def _read(self, path: str) -> Iterator[KeyGroup]:
         (raw,) = self._files.read([path])
         if isinstance(raw, Unreadable):
             return
@@ -41,10 +41,10 @@ class Ciphertexts:
             for metadata, positions in file.parts:
                 values = frozenset(_leaves([file.trees[position] for position in positions]))
                 keys = frozenset(key.enc for group in metadata.lock.groups for key in group)
-                yield Lineage(values, keys)
+                yield KeyGroup(values, keys)
 
 
-def surely_differs(new_value: Value, old: Lineage | None, new: Lineage | None) -> bool:
+def surely_differs(new_value: Value, old: KeyGroup | None, new: KeyGroup | None) -> bool:
     # Equal values under one key name in two documents come to share one of their ciphertexts.
     if not old or not new or new_value in old.values:
         return False

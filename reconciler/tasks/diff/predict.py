@@ -1,7 +1,7 @@
-"""What a pass would do to a cluster that holds exactly what an earlier commit wanted.
+"""Predicts what a pass would do to a cluster that is in sync with an earlier commit.
 
-That commit's Secrets are dressed up as live ones and given to the ordinary planner. Its changes
-are then weakened to what ciphertext and imagined namespaces can really show.
+That commit's Secrets are given to the ordinary planner as if they were live. Changes that depend
+on ciphertext or on placeholder namespaces are then marked as uncertain.
 """
 
 from collections.abc import Iterator, Mapping
@@ -24,7 +24,7 @@ from reconciler.plan.policy import Policy
 from reconciler.plan.step import Step
 from reconciler.tasks import coverage
 from reconciler.tasks.assumed_namespaces import OfflineDesired
-from reconciler.tasks.diff.ciphertexts import Ciphertexts, Lineage, surely_differs
+from reconciler.tasks.diff.ciphertexts import Ciphertexts, KeyGroup, surely_differs
 
 ALL_KEYS = "*"  # Stands for keys whose names are not known.
 _LEAVING = (Action.DELETE, Action.ORPHANED)
@@ -43,9 +43,12 @@ class PredictedChanges:
         self._old, self._new, self._ciphertexts = old, new, ciphertexts
         self._before = _with_copies(old, targets) if old else Desired({}, frozenset())
         self.after = _with_copies(new, targets)
-        self.cluster = new.site.target.name
-        self._policy = Policy(new.catalog.settings.name, new.site.target)
-        self._was_hidden, self._is_hidden = _nameless(old), _nameless(new)
+        self.cluster = new.layering.target.name
+        self._policy = Policy(new.catalog.settings.name, new.layering.target)
+        self._was_hidden, self._is_hidden = (
+            _files_with_encrypted_names(old),
+            _files_with_encrypted_names(new),
+        )
         self._unread = sorted(
             path for path, blob in self._is_hidden.items() if self._was_hidden.get(path) != blob
         )
@@ -79,17 +82,17 @@ class PredictedChanges:
             for step in map(gate, steps)
             if step.action is not Action.UNCHANGED
         ]
-        return [*changes, *self._of_nameless_files()]
+        return [*changes, *self._of_encrypted_names()]
 
-    def blind_spots(self) -> Iterator[Problem]:
-        """What may be removed or held, though git cannot show it."""
+    def caveats(self) -> Iterator[Problem]:
+        """Yields warnings about removals and holds that git alone cannot show."""
         if self._old:
             yield from _wider_rules(self._old, self._new)
-            yield from self._mended_files(self._old)
+            yield from self._fixed_files(self._old)
 
-    def _mended_files(self, old: OfflineDesired) -> Iterator[Problem]:
-        """Files that were broken and no longer are, and that may have defined anything."""
-        for layer in old.site.layers:
+    def _fixed_files(self, old: OfflineDesired) -> Iterator[Problem]:
+        """Warns of files that are now fixed, and whose earlier Secrets are unknown."""
+        for layer in old.layering.layers:
             for fault in layer.contents.faults:
                 vague = fault.opaque or any(claim.anywhere for claim in fault.claims)
                 if vague and not any(it.file == fault.problem.file for it in self.after.problems):
@@ -100,7 +103,7 @@ class PredictedChanges:
                     )
 
     def shown(self, secret: SecretId) -> SecretId:
-        """With a glob in place of the namespace that was imagined for it."""
+        """Returns the id to report, with the glob in place of a placeholder namespace."""
         is_glob = secret in self._new.patterns and not secret.namespace.startswith("{")
         return secret._replace(namespace=self._new.patterns[secret]) if is_glob else secret
 
@@ -136,8 +139,8 @@ class PredictedChanges:
                 labels=_metadata(change.labels, step.live.labels, after.labels),
                 annotations=_metadata(change.annotations, step.live.annotations, after.annotations),
             )
-        remarks = [change.reason, *self._doubts(step, change, before)]
-        if isinstance(before, Wanted) and after and self._spares_less(before, after):
+        remarks = [change.reason, *self._uncertainties(step, change, before)]
+        if isinstance(before, Wanted) and after and self._keeps_fewer_keys(before, after):
             # The planner met no foreign key, and so may say that only the record changes.
             is_bare = not (change.keys or change.labels or change.annotations or change.owners)
             remarks[0] = None if is_bare and change.action is Action.UPDATE else change.reason
@@ -146,7 +149,7 @@ class PredictedChanges:
             change, id=self.shown(secret), reason="; ".join(filter(None, remarks)) or None
         )
 
-    def _spares_less(self, before: Wanted, after: Wanted) -> bool:
+    def _keeps_fewer_keys(self, before: Wanted, after: Wanted) -> bool:
         """Whether the definition now removes foreign keys that it used to keep."""
         old, new = (
             {*(it.keep_keys or ())}
@@ -177,11 +180,13 @@ class PredictedChanges:
     def _differs(self, secret: SecretId, key: str, before: Wanted, after: Wanted) -> bool:
         if not any(isinstance(it.data[key], SealedValue) for it in (before, after)):
             return True
-        old = self._old and _lineage(self._old, self._ciphertexts[0], secret, key)
-        new = _lineage(self._new, self._ciphertexts[1], secret, key)
+        old = self._old and _key_group(self._old, self._ciphertexts[0], secret, key)
+        new = _key_group(self._new, self._ciphertexts[1], secret, key)
         return surely_differs(after.data[key], old, new)
 
-    def _doubts(self, step: Step, change: Change, before: Wanted | Blocked | None) -> Iterator[str]:
+    def _uncertainties(
+        self, step: Step, change: Change, before: Wanted | Blocked | None
+    ) -> Iterator[str]:
         secret, after, keys = change.id, step.wanted, change.keys
         leaves = not after and (step.counts_as_deletion or step.action in _LEAVING)
         if pattern := self._new.patterns.get(secret):
@@ -209,12 +214,12 @@ class PredictedChanges:
         if after and keys and secret.name in hashed:
             yield "its name ends in a hash: new data makes a new Secret, and the old one is pruned"
 
-    def _of_nameless_files(self) -> Iterator[Change]:
+    def _of_encrypted_names(self) -> Iterator[Change]:
         unknown = NameChanges(possibly_changed=(ALL_KEYS,))
         for path in self._unread:
             reason = "this file has changed, and the names of its Secrets are encrypted"
             yield Change(SecretId("?", f"({path})"), Action.UPDATE, keys=unknown, reason=reason)
-        reached = {path for layer in self._new.site.layers for path in layer.contents.reached}
+        reached = {path for layer in self._new.layering.layers for path in layer.contents.reached}
         for path in sorted(self._was_hidden.keys() - self._is_hidden.keys()):
             gone = Action.DELETE if self._policy.target.delete_secrets else Action.ORPHANED
             vague = path in reached or bool(self.after.broken)
@@ -227,7 +232,7 @@ class PredictedChanges:
 
 
 def _wider_rules(old: OfflineDesired, new: OfflineDesired) -> Iterator[Problem]:
-    before, after = old.site.target, new.site.target
+    before, after = old.layering.target, new.layering.target
     for is_turned_on, effect in (
         (
             after.delete_secrets and not before.delete_secrets,
@@ -246,14 +251,14 @@ def _wider_rules(old: OfflineDesired, new: OfflineDesired) -> Iterator[Problem]:
         )
 
 
-def _with_copies(sketch: OfflineDesired, targets: Mapping[str, Target]) -> Desired:
-    """A copy's values are known only by where they come from."""
-    desired, cluster = sketch.desired, sketch.site.target.name
+def _with_copies(offline: OfflineDesired, targets: Mapping[str, Target]) -> Desired:
+    """Fills in copies with dummy values, which are equal if their sources are."""
+    desired, cluster = offline.desired, offline.layering.target.name
     secrets = dict(desired.secrets)
-    for secret, request in sketch.copies.items():
+    for secret, request in offline.copies.items():
         wanted, source = secrets.pop(secret), request
-        if isinstance(source, Blocked) and (secret in sketch.patterns or cluster not in targets):
-            # An imagined name proves nothing about `copy_sources`.
+        if isinstance(source, Blocked) and (secret in offline.patterns or cluster not in targets):
+            # A placeholder name proves nothing about `copy_sources`.
             template = wanted.steering.copy_from if isinstance(wanted, Wanted) else None
             if template and "{" in template:
                 source = SecretAddress(*template.split("/"))
@@ -266,24 +271,24 @@ def _with_copies(sketch: OfflineDesired, targets: Mapping[str, Target]) -> Desir
     return replace(desired, secrets=secrets)
 
 
-def _nameless(sketch: OfflineDesired | None) -> dict[str, str]:
-    """The blob of each file whose Secrets are left out."""
-    if sketch is None:
+def _files_with_encrypted_names(offline: OfflineDesired | None) -> dict[str, str]:
+    """Returns the blob of each file that was skipped because its names are encrypted."""
+    if offline is None:
         return {}
-    paths = coverage.nameless_files(layer.contents for layer in sketch.site.layers)
-    entries = sketch.catalog.snapshot.entries
+    paths = coverage.files_with_encrypted_names(layer.contents for layer in offline.layering.layers)
+    entries = offline.catalog.snapshot.entries
     return {path: entries[path].blob for path in paths if path in entries}
 
 
-def _lineage(
-    sketch: OfflineDesired, texts: Ciphertexts, secret: SecretId, key: str
-) -> Lineage | None:
-    wanted = sketch.desired.secrets.get(secret)
+def _key_group(
+    offline: OfflineDesired, texts: Ciphertexts, secret: SecretId, key: str
+) -> KeyGroup | None:
+    wanted = offline.desired.secrets.get(secret)
     if not isinstance(wanted, Wanted) or key not in wanted.data:
         return None
-    chain = in_force(sketch.site.place(secret.name).chains[secret.namespace])
-    giver = [link.definition for link in chain if key in link.definition.data][-1]
-    return texts.lineage(giver.file_of(key), wanted.data[key])
+    chain = in_force(offline.layering.place(secret.name).chains[secret.namespace])
+    source = [part.definition for part in chain if key in part.definition.data][-1]
+    return texts.key_group(source.file_of(key), wanted.data[key])
 
 
 def _same(before: Wanted | Blocked | None, after: Wanted | Blocked | None) -> bool:

@@ -1,4 +1,4 @@
-"""What changes on which clusters from one commit to another, judged from git alone."""
+"""Reports what changes on each cluster between two commits, from git alone."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -21,7 +21,7 @@ from reconciler.tasks.diff.predict import ALL_KEYS, PredictedChanges
 
 Changes = dict[SecretId, Change]
 
-_STAND_INS = (
+_DISCOVERY_CAVEAT = (
     "which clusters discovery finds, and their labels, cannot be known here; each discovered "
     "entry shows a cluster with no more than the labels that it names"
 )
@@ -32,34 +32,38 @@ _HASHES = (
 
 
 def diff(old: Catalog, new: Catalog, names: Sequence[str], selector: Selector | None) -> Report:
-    """Both catalogs must come from libraries with optional keys."""
-    needs = assumed_clusters.needs_of([*coverage.every_layer(old), *coverage.every_layer(new)])
-    needs += (Requirement(name, (selector,) if selector else ()) for name in [*names, None])
+    """Returns the report. Both catalogs' loaders must have `keys_optional`."""
+    requirements = assumed_clusters.requirements_of(
+        [*coverage.every_layer(old), *coverage.every_layer(new)]
+    )
+    requirements += (Requirement(name, (selector,) if selector else ()) for name in [*names, None])
     earlier, fleet = (
         {
             it.title: it
             for it in assumed_clusters.listed(settings)
-            + assumed_clusters.stand_ins(settings, needs)
+            + assumed_clusters.hypothetical(settings, requirements)
         }
         for settings in (old.settings, new.settings)
     )
     chosen = _choose(list(fleet.values()), names, selector)
     targets = {it.title: it.target for it in fleet.values() if not it.origin}
     texts = Ciphertexts(old.files), Ciphertexts(new.files)
-    forecasts: dict[str, PredictedChanges] = {}
-    familiar: set[Problem] = set()
-    for title, prospect in fleet.items():
-        views = [(prospect.view_of(new), prospect.target)]
-        if before := earlier.get(title) or _renamed(prospect, earlier):
+    predictions: dict[str, PredictedChanges] = {}
+    old_warnings: set[Problem] = set()
+    for title, assumed in fleet.items():
+        views = [(assumed.view_of(new), assumed.target)]
+        if before := earlier.get(title) or _renamed(assumed, earlier):
             views.append((before.view_of(old), before.target))
         head, *base = offline_desired(views, targets)
-        familiar.update(warning for it in base for warning in it.desired.warnings)
-        forecasts[title] = PredictedChanges(base[0] if base else None, head, targets, texts)
-    changes = {title: {it.id: it for it in each.changes()} for title, each in forecasts.items()}
-    while _follow_copies(forecasts, changes):
+        old_warnings.update(warning for it in base for warning in it.desired.warnings)
+        predictions[title] = PredictedChanges(base[0] if base else None, head, targets, texts)
+    changes = {title: {it.id: it for it in each.changes()} for title, each in predictions.items()}
+    while _follow_copies(predictions, changes):
         pass
-    clusters = [_cluster(it, forecasts[it.title], changes[it.title], familiar) for it in chosen]
-    # A stand-in that fares like the plainest of its kind adds nothing.
+    clusters = [
+        _cluster(it, predictions[it.title], changes[it.title], old_warnings) for it in chosen
+    ]
+    # Leave out a hypothetical cluster whose changes equal those of its discovery's default case.
     alike = {it.name: replace(it, name="") for it in clusters}
     clusters = [
         cluster
@@ -91,15 +95,15 @@ def _choose(
 
 
 def _renamed(
-    prospect: AssumedCluster, earlier: Mapping[str, AssumedCluster]
+    assumed: AssumedCluster, earlier: Mapping[str, AssumedCluster]
 ) -> AssumedCluster | None:
-    return next((earlier[it] for it in prospect.target.previous_names if it in earlier), None)
+    return next((earlier[it] for it in assumed.target.previous_names if it in earlier), None)
 
 
 def _follow_copies(
-    forecasts: Mapping[str, PredictedChanges], changes: Mapping[str, Changes]
+    predictions: Mapping[str, PredictedChanges], changes: Mapping[str, Changes]
 ) -> bool:
-    """Add the copies whose sources change, and say whether there were any."""
+    """Adds the copies whose sources change. Returns whether there were any."""
 
     def is_changing(source: SecretAddress, title: str, cluster: str) -> bool:
         change = changes.get(title if source.cluster == cluster else source.cluster, {}).get(
@@ -108,14 +112,14 @@ def _follow_copies(
         return bool(change and change.action in WRITES and change.keys)
 
     found = False
-    for title, forecast in forecasts.items():
-        for secret, wanted in forecast.after.secrets.items():
+    for title, prediction in predictions.items():
+        for secret, wanted in prediction.after.secrets.items():
             if not isinstance(wanted, Wanted) or not wanted.copy_of:
                 continue
-            shown = forecast.shown(secret)
+            shown = prediction.shown(secret)
             own = changes[title].get(shown, Change(shown, Action.UPDATE))
             is_open = own.action is Action.UPDATE and not own.keys
-            if is_open and is_changing(wanted.copy_of, title, forecast.cluster):
+            if is_open and is_changing(wanted.copy_of, title, prediction.cluster):
                 copied = tuple(sorted(key for key, _ in wanted.steering.copy_keys or ()))
                 keys = NameChanges(possibly_changed=copied or (ALL_KEYS,))
                 reason = f"it is a copy of {wanted.copy_of}, which changes"
@@ -125,19 +129,22 @@ def _follow_copies(
 
 
 def _cluster(
-    prospect: AssumedCluster, forecast: PredictedChanges, changes: Changes, familiar: set[Problem]
+    assumed: AssumedCluster,
+    prediction: PredictedChanges,
+    changes: Changes,
+    old_warnings: set[Problem],
 ) -> ClusterReport:
     # A command must name a real cluster.
-    secrets = [replace(it, commands=()) if prospect.origin else it for it in changes.values()]
+    secrets = [replace(it, commands=()) if assumed.origin else it for it in changes.values()]
     return ClusterReport(
-        prospect.title,
-        ClusterState.PAUSED if prospect.paused else ClusterState.OK,
+        assumed.title,
+        ClusterState.PAUSED if assumed.paused else ClusterState.OK,
         secrets=tuple(sorted(secrets, key=lambda it: it.id)),
-        reason="its changes wait while the config has `paused: true`" if prospect.paused else None,
-        problems=forecast.after.problems,
+        reason="its changes wait while the config has `paused: true`" if assumed.paused else None,
+        problems=prediction.after.problems,
         warnings=(
-            *(it for it in forecast.after.warnings if it not in familiar),
-            *forecast.blind_spots(),
+            *(it for it in prediction.after.warnings if it not in old_warnings),
+            *prediction.caveats(),
         ),
     )
 
@@ -149,12 +156,12 @@ def _caveats(
     clusters: Sequence[ClusterReport],
 ) -> Iterator[str]:
     yield from new.snapshot.warnings
-    for title, prospect in earlier.items():
+    for title, assumed in earlier.items():
         kept = title in fleet or any(it.target.answers_to(title) for it in fleet.values())
-        if not kept and prospect.origin in (None, title):
+        if not kept and assumed.origin in (None, title):
             yield f"the cluster {title} leaves the config; its Secrets stay until they are released"
     changing = [cluster for cluster in clusters if cluster.secrets]
     if new.settings.discovery and any(fleet[it.name].origin for it in changing):
-        yield _STAND_INS
+        yield _DISCOVERY_CAVEAT
     if changing and new.settings.kustomize.name_hash and new.files.sealed:
         yield _HASHES

@@ -1,4 +1,4 @@
-"""Where each part of one Secret comes from on one cluster. `Site` decides; this only tells."""
+"""Reports which layer and file each part of one Secret comes from, on one cluster."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -48,7 +48,7 @@ class Candidate:
 
 
 @dataclass(frozen=True, slots=True)
-class Giver:
+class KeySource:
     file: str
     layer: str
 
@@ -56,8 +56,8 @@ class Giver:
 @dataclass(frozen=True, slots=True)
 class KeyOrigin:
     key: str
-    given_by: Giver | None  # None: a later definition has dropped it.
-    overrides: list[Giver] = field(default_factory=list)
+    given_by: KeySource | None  # None: a later definition has dropped it.
+    overrides: list[KeySource] = field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,19 +86,28 @@ def layer_verdicts(catalog: Catalog, target: Target) -> Iterator[LayerVerdict]:
 
 
 def candidates(
-    catalog: Catalog, site: ClusterLayers, secret: SecretId, chain: Sequence[LayeredDefinition]
+    catalog: Catalog,
+    layering: ClusterLayers,
+    secret: SecretId,
+    chain: Sequence[LayeredDefinition],
 ) -> Iterator[Candidate]:
     for entry in catalog.settings.layers:
-        layer = catalog.layer(entry, entry.path.replace(PLACEHOLDER, site.target.name), site.target)
+        layer = catalog.layer(
+            entry,
+            entry.path.replace(PLACEHOLDER, layering.target.name),
+            layering.target,
+        )
         if layer is None:
             continue
-        selected = not entry.clusters or entry.clusters.matches(site.target.labels)
+        selected = not entry.clusters or entry.clusters.matches(layering.target.labels)
         for definition in layer.contents.by_name.get(secret.name, ()):
-            home = site.home(layer, definition.namespace, fans_out=definition.placement.fans_out)
-            matches = list(_matches(definition, site, secret.namespace))
+            home = layering.home(
+                layer, definition.namespace, fans_out=definition.placement.fans_out
+            )
+            matches = list(_matches(definition, layering, secret.namespace))
             used, outcome = False, "its layer does not select this cluster"
             if selected:
-                used, outcome = _outcome(definition, site, home, chain, matches)
+                used, outcome = _outcome(definition, layering, home, chain, matches)
             yield Candidate(
                 definition.file,
                 layer.path,
@@ -115,23 +124,27 @@ def candidates(
 
 def key_origins(chain: Sequence[LayeredDefinition]) -> list[KeyOrigin]:
     counting = in_force(chain)
-    copying = [i for i, link in enumerate(counting) if link.definition.steering.copy_from]
-    counting = () if steered(chain, "metadata_only", True) else counting[max(copying, default=0) :]
+    copying = [i for i, part in enumerate(counting) if part.definition.steering.copy_from]
+    counting = (
+        ()
+        if setting_in_force(chain, "metadata_only", True)
+        else counting[max(copying, default=0) :]
+    )
     origins = []
-    for key in sorted({key for link in chain for key in link.definition.data}):
-        links = [link for link in chain if key in link.definition.data]
-        givers = [Giver(link.definition.file_of(key), link.layer) for link in links]
-        origins.append(KeyOrigin(key, givers.pop() if links[-1] in counting else None, givers))
+    for key in sorted({key for part in chain for key in part.definition.data}):
+        parts = [part for part in chain if key in part.definition.data]
+        sources = [KeySource(part.definition.file_of(key), part.layer) for part in parts]
+        origins.append(KeyOrigin(key, sources.pop() if parts[-1] in counting else None, sources))
     return origins
 
 
-def steered(
+def setting_in_force(
     chain: Sequence[LayeredDefinition], name: str, only: object = None
 ) -> tuple[object, str] | None:
-    """The value in force of a `Steering` field, if it is `only` or that is None, and its file."""
-    for link in reversed(in_force(chain)):
-        if (value := getattr(link.definition.steering, name)) is not None:
-            return (value, link.definition.file) if only in (None, value) else None
+    """Returns a `Steering` field's value and file. With `only`, any other value gives None."""
+    for part in reversed(in_force(chain)):
+        if (value := getattr(part.definition.steering, name)) is not None:
+            return (value, part.definition.file) if only in (None, value) else None
     return None
 
 
@@ -162,21 +175,21 @@ def prune_rules(
         configured("secrets", "delete" if target.delete_secrets else "orphan"),
         configured("max_deletions", target.max_deletions),
     ]
-    if own := steered(chain, "prune_unknown_keys"):
+    if own := setting_in_force(chain, "prune_unknown_keys"):
         rules[0] = Rule("keys", keys(own[0]), own[1])
     elif not chain and record and record.prune_unknown_keys is not None:
         rules[0] = Rule("keys", keys(record.prune_unknown_keys), "the live Secret's record")
-    if (kept := steered(chain, "keep_keys")) and isinstance(kept[0], tuple):
+    if (kept := setting_in_force(chain, "keep_keys")) and isinstance(kept[0], tuple):
         rules.append(Rule("keep-keys", ", ".join(kept[0]), kept[1]))
-    if protect := steered(chain, "protect", True):
+    if protect := setting_in_force(chain, "protect", True):
         rules.append(Rule("protect", "true", protect[1]))
     elif protected_live:
         rules.append(Rule("protect", "true", "the live Secret"))
     return rules
 
 
-def _matches(definition: Definition, site: ClusterLayers, namespace: str) -> Iterator[Match]:
-    placement, target = definition.placement, site.target
+def _matches(definition: Definition, layering: ClusterLayers, namespace: str) -> Iterator[Match]:
+    placement, target = definition.placement, layering.target
     if placement.clusters:
         met = labels_text(target.labels)
         yield Match("clusters", str(placement.clusters), met, placement.selects(target))
@@ -184,7 +197,7 @@ def _matches(definition: Definition, site: ClusterLayers, namespace: str) -> Ite
         globs = ", ".join(placement.namespace_globs)
         yield Match("namespaces", globs, namespace, placement.globs_match(namespace))
     if selector := placement.namespace_selector:
-        found = (site.namespaces or {}).get(namespace)
+        found = (layering.namespaces or {}).get(namespace)
         if found is None:
             yield Match("namespace-selector", str(selector), "a missing namespace", False)
         elif found.labels is None:
@@ -196,28 +209,28 @@ def _matches(definition: Definition, site: ClusterLayers, namespace: str) -> Ite
 
 def _outcome(
     definition: Definition,
-    site: ClusterLayers,
+    layering: ClusterLayers,
     home: str | None,
     chain: Sequence[LayeredDefinition],
     matches: Sequence[Match],
 ) -> tuple[bool, str]:
     placement = definition.placement
-    if link := next((it for it in in_force(chain) if it.definition is definition), None):
-        if link.fanned and not any(it.matched for it in matches if it.kind != "clusters"):
+    if part := next((it for it in in_force(chain) if it.definition is definition), None):
+        if part.fanned and not any(it.matched for it in matches if it.kind != "clusters"):
             return True, "is used if the namespace's labels match"
         how = "replaces earlier layers" if placement.replaces else "is used"
-        return True, f"{how}, by fan-out" if link.fanned else how
-    if any(link.definition is definition for link in chain):
+        return True, f"{how}, by fan-out" if part.fanned else how
+    if any(part.definition is definition for part in chain):
         return False, f"is replaced by {in_force(chain)[0].definition.file}"
-    if not placement.selects(site.target):
+    if not placement.selects(layering.target):
         return False, "its `clusters` annotation does not select this cluster"
     if any(it.matched for it in matches if it.kind != "clusters"):
-        if named := next((link for link in chain if not link.fanned), None):
+        if named := next((part for part in chain if not part.fanned), None):
             return False, f"gives way to {named.definition.file}, which names the namespace"
-        return False, "fans out, but the namespace is missing, ending or not to be touched"
+        return False, "fans out, but the namespace is missing, terminating or outside `namespaces`"
     if placement.fans_out:
         return False, "fans out, but not to this namespace"
-    if home and not site.target.covers(home):
+    if home and not layering.target.covers(home):
         return False, f"goes to {home}, which is outside this cluster's `namespaces`"
     return False, f"goes to the namespace {home}" if home else "names no namespace"
 

@@ -1,4 +1,4 @@
-"""An explanation as an outline, and as JSON."""
+"""Renders an explanation as an outline, and as JSON."""
 
 from collections.abc import Iterator
 from dataclasses import asdict, replace
@@ -36,34 +36,34 @@ def to_outline(explanation: Explanation) -> Outline:
     return [
         [Fact("Secret", f"{explanation.secret}, {where}")],
         *(
-            [Fact("Cluster", f"{it.name}: {it.verdict}", list(_account(it)))]
+            [Fact("Cluster", f"{it.name}: {it.verdict}", list(_cluster_facts(it)))]
             for it in explanation.clusters
         ),
         closing + notices(explanation.problems, explanation.warnings),
     ]
 
 
-def _account(account: ClusterExplanation) -> Iterator[Fact]:
-    if account.state is not ClusterState.OK:
-        yield Fact("State", f"{account.state}, so this is from git alone ({account.reason})")
-    yield Fact("Labels", labels_text(account.labels))
-    for layer in account.layers:
+def _cluster_facts(explained: ClusterExplanation) -> Iterator[Fact]:
+    if explained.state is not ClusterState.OK:
+        yield Fact("State", f"{explained.state}, so this is from git alone ({explained.reason})")
+    yield Fact("Labels", labels_text(explained.labels))
+    for layer in explained.layers:
         below = [_match(layer.selector)] if layer.selector else []
         yield Fact("Layer", f"{layer.path} {layer.outcome}", below)
-    yield from map(_candidate, account.definitions)
-    if account.other_namespaces:
-        yield Fact("Other namespaces", wording.some(account.other_namespaces, 20))
-    if account.copy_from:
-        yield Fact("Copy of", account.copy_from)
-    yield from map(_key, account.keys)
-    if account.wanted is not False or (account.live and account.live.ours):
-        for rule in account.prune:
+    yield from map(_candidate, explained.definitions)
+    if explained.other_namespaces:
+        yield Fact("Other namespaces", wording.some(explained.other_namespaces, 20))
+    if explained.copy_from:
+        yield Fact("Copy of", explained.copy_from)
+    yield from map(_key, explained.keys)
+    if explained.wanted is not False or (explained.live and explained.live.ours):
+        for rule in explained.prune:
             yield Fact("Prune", f"{rule.setting}: {rule.value}, from {rule.source}")
-    if account.live:
-        yield Fact("Live", _live(account.live))
-    if account.change:
-        yield _plan(account.change)
-    yield from notices(account.problems, account.warnings)
+    if explained.live:
+        yield Fact("Live", _live(explained.live))
+    if explained.change:
+        yield _plan(explained.change)
+    yield from notices(explained.problems, explained.warnings)
 
 
 def _match(match: Match) -> Fact:
@@ -84,11 +84,11 @@ def _candidate(candidate: Candidate) -> Fact:
 
 
 def _key(origin: KeyOrigin) -> Fact:
-    earlier = ", ".join(giver.file for giver in origin.overrides)
-    if not (giver := origin.given_by):
+    earlier = ", ".join(source.file for source in origin.overrides)
+    if not (source := origin.given_by):
         return Fact("Key", f"{origin.key} of {earlier} is not applied")
     over = f", over {earlier}" if earlier else ""
-    return Fact("Key", f"{origin.key} from {giver.file} (layer {giver.layer}){over}")
+    return Fact("Key", f"{origin.key} from {source.file} (layer {source.layer}){over}")
 
 
 def _live(live: LiveStatus) -> str:

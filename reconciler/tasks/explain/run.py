@@ -1,4 +1,4 @@
-"""Why a Secret is on each cluster, or is not. The plan is that of an ordinary preview."""
+"""Explains why a Secret is on each cluster, or is not. It runs an ordinary preview."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
@@ -69,47 +69,53 @@ class Explanation:
     warnings: list[Problem]
 
 
-def explain(run: ReconcileContext, members: Sequence[Cluster], secret: SecretId) -> Explanation:
-    """`run` must be a preview."""
-    catalog, report = run.catalog, reconcile_once(run, members)
-    accounts = run.pool.map(
-        lambda pair: _account(run, pair[0], pair[1], secret),
-        list(zip(members, report.clusters, strict=True)),
+def explain(
+    context: ReconcileContext, clusters: Sequence[Cluster], secret: SecretId
+) -> Explanation:
+    """Returns the explanation. `context` must be that of a preview."""
+    catalog, report = context.catalog, reconcile_once(context, clusters)
+    explanations = context.pool.map(
+        lambda pair: _explain_cluster(context, pair[0], pair[1], secret),
+        list(zip(clusters, report.clusters, strict=True)),
     )
     strays: list[str] = []
     similar: list[str] = []
-    problems = list(run.fleet.problems)
-    if accounts and not any(account.wanted for account in accounts):
-        layers = [it for each in run.fleet.targets.values() for it in catalog.layers_for(each)]
+    problems = list(context.fleet.problems)
+    if explanations and not any(explained.wanted for explained in explanations):
+        layers = [it for each in context.fleet.targets.values() for it in catalog.layers_for(each)]
         rest = coverage.unreached(catalog, layers)
         strays = sorted({it.file for it in rest.by_name.get(secret.name, ())})
-        strays += sorted({str(it.file) for it in _hiding([rest], secret.name, surely=True)})
+        strays += sorted({str(it.file) for it in _faults_naming([rest], secret.name, surely=True)})
         similar = _similar(secret, catalog, [rest, *(layer.contents for layer in layers)])
-    warnings = list(run.fleet.warnings)
-    return Explanation(secret, report.revision, accounts, strays, similar, problems, warnings)
+    warnings = list(context.fleet.warnings)
+    return Explanation(secret, report.revision, explanations, strays, similar, problems, warnings)
 
 
-def _account(
-    run: ReconcileContext, member: Cluster, report: ClusterReport, secret: SecretId
+def _explain_cluster(
+    context: ReconcileContext, cluster: Cluster, report: ClusterReport, secret: SecretId
 ) -> ClusterExplanation:
-    catalog, target, settings = run.catalog_for(member.name), member.target, run.catalog.settings
+    catalog, target, settings = (
+        context.catalog_for(cluster.name),
+        cluster.target,
+        context.catalog.settings,
+    )
     namespaces, live, seen = None, None, False
     if report.state is ClusterState.OK:
-        namespaces, live, seen = _look(run, member, secret)
+        namespaces, live, seen = _read_cluster(context, cluster, secret)
     # Without the cluster, the most that can be said is what would hold if the namespace existed.
     supposed = {secret.namespace: Namespace(None)} if namespaces is None else namespaces
-    site = ClusterLayers.of(catalog, target, supposed, assume_labels=True)
-    placing = site.place(secret.name)
-    chain = placing.chains.get(secret.namespace, [])
+    layering = ClusterLayers.of(catalog, target, supposed, assume_labels=True)
+    placed = layering.place(secret.name)
+    chain = placed.chains.get(secret.namespace, [])
     desired = Composer().compose(catalog, target, supposed)
     result = desired.secrets.get(secret)
     doubt = desired.unknown_names.get(secret.name) or desired.unknown_rest
-    others = sorted(placing.chains.keys() - {secret.namespace})
-    candidates = list(provenance.candidates(catalog, site, secret, chain))
-    wanted, verdict = _verdict(secret, site, result or doubt, others, candidates)
-    if namespaces is None and chain and all(link.fanned for link in chain):
+    others = sorted(placed.chains.keys() - {secret.namespace})
+    candidates = list(provenance.candidates(catalog, layering, secret, chain))
+    wanted, verdict = _verdict(secret, layering, result or doubt, others, candidates)
+    if namespaces is None and chain and all(part.fanned for part in chain):
         wanted, verdict = None, "a fan-out may bring it here, but the namespaces were not read"
-    template = provenance.steered(chain, "copy_from")
+    template = provenance.setting_in_force(chain, "copy_from")
     record = own_record(live, settings.name) if live else None
     files = {it.file for it in candidates}
 
@@ -118,12 +124,14 @@ def _account(
             it for it in notices if (it.secret == secret.name if it.secret else it.file in files)
         ]
 
-    hiding = _hiding([layer.contents for layer in site.layers], secret.name, surely=False)
+    hiding = _faults_naming(
+        [layer.contents for layer in layering.layers], secret.name, surely=False
+    )
     problems = [*concerning(report.problems), *hiding]
-    if not seen and isinstance(result, Blocked) and result.invalid and not placing.lost:
+    if not seen and isinstance(result, Blocked) and result.invalid and not placed.unplaced:
         problems += concerning(desired.problems)
     return ClusterExplanation(
-        name=member.name,
+        name=cluster.name,
         state=report.state,
         reason=report.reason,
         labels=dict(target.labels),
@@ -134,45 +142,45 @@ def _account(
         keys=provenance.key_origins(chain),
         other_namespaces=others,
         copy_from=template
-        and str(source_address(str(template[0]), SecretAddress(member.name, *secret))),
+        and str(source_address(str(template[0]), SecretAddress(cluster.name, *secret))),
         prune=provenance.prune_rules(
             settings,
-            _entries(run, member),
+            _entries(context, cluster),
             target,
             chain,
             record,
             protected_live=bool(live and protections(live)),
         ),
-        live=_presence(live, settings.name) if seen else None,
+        live=_live_status(live, settings.name) if seen else None,
         change=next((it for it in report.secrets if it.id == secret), None),
         problems=list(dict.fromkeys(problems)),
         warnings=concerning(dict.fromkeys((*desired.warnings, *report.warnings))),
     )
 
 
-def _look(
-    run: ReconcileContext, member: Cluster, secret: SecretId
+def _read_cluster(
+    context: ReconcileContext, cluster: Cluster, secret: SecretId
 ) -> tuple[Namespaces | None, Live | None, bool]:
     namespaces = None
     with suppress(ClusterError):
-        session = ClusterCache(member, run.catalog.settings, may_write=lambda: False)
-        with closing(session.api):
-            session.inventory.relist()
-            namespaces = session.inventory.namespaces(with_labels=True)
-            if member.target.covers(secret.namespace):
-                return namespaces, secrets.look_up(session.api, secret), True
+        cache = ClusterCache(cluster, context.catalog.settings, may_write=lambda: False)
+        with closing(cache.api):
+            cache.inventory.relist()
+            namespaces = cache.inventory.namespaces(with_labels=True)
+            if cluster.target.covers(secret.namespace):
+                return namespaces, secrets.look_up(cache.api, secret), True
     return namespaces, None, False
 
 
 def _verdict(
     secret: SecretId,
-    site: ClusterLayers,
+    layering: ClusterLayers,
     result: Wanted | Blocked | None,
     others: Sequence[str],
     candidates: Sequence[Candidate],
 ) -> tuple[bool | None, str]:
-    if not site.target.covers(secret.namespace):
-        allowed = ", ".join(site.target.namespaces)
+    if not layering.target.covers(secret.namespace):
+        allowed = ", ".join(layering.target.namespaces)
         return False, f"{secret.namespace} is outside this cluster's `namespaces` ({allowed})"
     if isinstance(result, Wanted):
         only = ", but only its metadata" if result.steering.metadata_only else ""
@@ -180,7 +188,7 @@ def _verdict(
     if result and result.left_alone:
         return False, f"it is left as it is: {result.reason}"
     if result:
-        return None, f"what git wants cannot be told: {result.reason}"
+        return None, f"what git wants is unknown: {result.reason}"
     if others:
         return False, f"git wants this name in other namespaces, not in {secret.namespace}"
     if candidates:
@@ -189,24 +197,24 @@ def _verdict(
 
 
 def _entries(
-    run: ReconcileContext, member: Cluster
+    context: ReconcileContext, cluster: Cluster
 ) -> dict[str, ClusterSettings | DiscoverySettings]:
-    """The parts of the config that the cluster may have its settings from."""
-    settings = run.catalog.settings
-    if member.credentials:
-        host = member.credentials.cluster
+    """Returns the config entries that the cluster's settings may come from."""
+    settings = context.catalog.settings
+    if cluster.credentials:
+        host = cluster.credentials.cluster
         return {f"the discovery from {host}": it for it in settings.discovery if it.from_ == host}
-    return {f"the cluster {it.name}": it for it in settings.clusters if it.name == member.name}
+    return {f"the cluster {it.name}": it for it in settings.clusters if it.name == cluster.name}
 
 
-def _presence(live: Live | None, owner: str) -> LiveStatus:
+def _live_status(live: Live | None, owner: str) -> LiveStatus:
     if live is None:
         return LiveStatus(exists=False)
     return LiveStatus(True, own_record(live, owner) is not None, rivals(live, None, owner).names)
 
 
-def _hiding(contents: Iterable[Contents], name: str, *, surely: bool) -> Iterator[Problem]:
-    """The problems of broken files that name the Secret or, unless `surely`, that could."""
+def _faults_naming(contents: Iterable[Contents], name: str, *, surely: bool) -> Iterator[Problem]:
+    """Yields the errors of files that name the Secret or, unless `surely`, could define it."""
     for fault in (fault for each in contents for fault in each.faults):
         names = {*(claim.name for claim in fault.claims), *(fault.mentions or ())}
         if name in names or (fault.opaque and not surely):

@@ -1,4 +1,4 @@
-"""A live Secret as a definition: what a person would have written, and nothing that tools added."""
+"""Turns a live Secret into a definition, without the metadata that tools added to it."""
 
 import base64
 from collections.abc import Collection, Mapping
@@ -31,7 +31,7 @@ _BOOKKEEPING = (
     "banzaicloud.com/last-applied",
     "velero.io/",
 )
-_SHORTEST_TELLING_VALUE = 8
+_SHORTEST_CHECKED_VALUE = 8
 
 
 class Export(NamedTuple):
@@ -91,12 +91,12 @@ def _repeats(text: str, values: Collection[bytes]) -> bool:
     return any(
         value.strip() in raw or base64.b64encode(value) in raw
         for value in values
-        if len(value.strip()) >= _SHORTEST_TELLING_VALUE
+        if len(value.strip()) >= _SHORTEST_CHECKED_VALUE
     )
 
 
 def _is_plain(content: bytes) -> bool:
-    """Whether YAML and editors can be trusted with it."""
+    """Whether it is text that YAML and editors keep unchanged."""
     try:
         text = content.decode()
     except UnicodeError:

@@ -1,4 +1,4 @@
-"""Live Secrets → new encrypted files. Plaintext goes to sops through a pipe, and nowhere else."""
+"""Writes live Secrets to new encrypted files. Plaintext goes only to sops, through a pipe."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -46,11 +46,11 @@ class Outcome:
 
 
 class Importer:
-    def __init__(self, catalog: Catalog, root: Path, member: Cluster, into: str | None) -> None:
+    def __init__(self, catalog: Catalog, root: Path, cluster: Cluster, into: str | None) -> None:
         """`root` is the folder that layer paths start from, and `into` a folder below it."""
         self._catalog, self._settings = catalog, catalog.settings
-        self._root, self._member, self._into = root.resolve(), member, into
-        self._target = target = member.target
+        self._root, self._member, self._into = root.resolve(), cluster, into
+        self._target = target = cluster.target
         self._entries = [
             it
             for it in self._settings.layers
@@ -109,20 +109,22 @@ class Importer:
         if not target.covers(secret.namespace):
             raise Unreadable(f"it is outside the `namespaces` of {target.name}; add it there")
         namespaces = {secret.namespace: Namespace(None)}
-        site = ClusterLayers.of(catalog, target, namespaces, assume_labels=True)
-        placing = site.place(secret.name)
-        if chain := placing.chains.get(secret.namespace):
+        layering = ClusterLayers.of(catalog, target, namespaces, assume_labels=True)
+        placed = layering.place(secret.name)
+        if chain := placed.chains.get(secret.namespace):
             how = "may already reach it by fan-out" if chain[-1].fanned else "already defines it"
             raise Unreadable(f"{chain[-1].definition.file} {how}; edit that file with sops")
-        if placing.lost or may_hide(catalog, target, secret.name):
+        if placed.unplaced or may_hide(catalog, target, secret.name):
             raise Unreadable("a file with a problem may define it; run `reconcile check`")
-        if hidden := coverage.nameless_files(layer.contents for layer in site.layers):
+        if hidden := coverage.files_with_encrypted_names(
+            layer.contents for layer in layering.layers
+        ):
             raise Unreadable(
                 f"{min(hidden)} may define it under an encrypted name; provide its key"
             )
 
     def _layer_for(self, secret: SecretId) -> LayerSettings:
-        """The last of those that read a new file at once and that reach this cluster alone."""
+        """Returns the last layer that fits, preferring plain ones, then this cluster's own."""
         fitting = [it for it in self._entries if it.namespace in (None, secret.namespace)]
         if not fitting:
             raise Unreadable("the layer's `namespace` would move it; choose another with --into")
@@ -162,7 +164,7 @@ class Importer:
             )
         (documents,) = self._catalog.files.decryptor.documents([file])
         if isinstance(documents, sops.NoKey):
-            warnings.append("no key at hand decrypts the new file, so it was not read back")
+            warnings.append("no available key decrypts the new file, so it was not verified")
         elif documents != [manifest]:
             raise Unreadable("sops does not give it back unchanged; write its definition by hand")
         return content
@@ -230,9 +232,11 @@ def _as_prefix(folder: str) -> str:
 def _is_shared(settings: Settings, entry: LayerSettings, target: Target) -> bool:
     if PLACEHOLDER in entry.path or not settings.clusters:
         return False
-    need = assumed_clusters.Requirement(None, (entry.clusters,) if entry.clusters else ())
-    fleet = assumed_clusters.listed(settings) + assumed_clusters.stand_ins(settings, [need])
-    return any(it.target.name != target.name and need.met_by(it.target) for it in fleet)
+    requirement = assumed_clusters.Requirement(None, (entry.clusters,) if entry.clusters else ())
+    fleet = assumed_clusters.listed(settings) + assumed_clusters.hypothetical(
+        settings, [requirement]
+    )
+    return any(it.target.name != target.name and requirement.met_by(it.target) for it in fleet)
 
 
 def _in_clear(file: sops.SopsFile) -> Iterator[str]:

@@ -4,18 +4,16 @@ import hashlib
 import hmac
 import json
 import secrets
-import shlex
 import subprocess
 import sys
-import textwrap
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import count
 from pathlib import Path
 
 import urllib3
-from rich.console import Console
 
+from sandbox.demo_steps import configure, console, expect, push, run, show, step
+from sandbox.demo_takeover import take_over_from_flux
 from sandbox.process import Port, Service, eventually
 from sandbox.servers import ApiServer
 from sandbox.story import Story, interrupt_on_stop, running_story
@@ -38,41 +36,6 @@ metadata:
     secret-reconciler/namespace-selector: tenant
     secret-reconciler/copy-from: "{cluster}/{namespace}-admin/wildcard-tls"
 """
-
-_console = Console(highlight=False, markup=False, soft_wrap=True)
-_steps = count(1)
-
-
-def step(title: str, text: str) -> None:
-    _console.print(f"\n{next(_steps)}. {title}", style="bold cyan")
-    _console.print(textwrap.fill(text, 96), end="\n\n")
-
-
-def show(command: str) -> None:
-    _console.print(f"$ {command}", style="bold")
-
-
-def run(story: Story, command: str) -> None:
-    show(command)
-    story.run(*shlex.split(command))
-
-
-def push(story: Story, message: str) -> None:
-    show(f'git add . && git commit -m "{message}" && git push')
-    story.push(message)
-
-
-def configure(story: Story, old: str, new: str) -> None:
-    config = story.repo / "reconciler.yaml"
-    config.write_text(config.read_text().replace(old, new))
-
-
-def expect(server: ApiServer, secret: tuple[str, str], data: Mapping[str, str] | None) -> None:
-    """Ends the demo unless the Secret comes to hold exactly this."""
-    what = f"{server.name}: {'/'.join(secret)}"
-    claim = f"{what} has the expected {', '.join(sorted(data))}" if data else f"{what} is absent"
-    eventually(lambda: server.data(*secret) == data, what=f"this to be true: {claim}")
-    _console.print(f"  checked  {claim}", style="green")
 
 
 def database(password: str) -> dict[str, str]:
@@ -132,7 +95,7 @@ class Daemon:
         signature = hmac.new(self._secret.encode(), b"{}", hashlib.sha256).hexdigest()
         headers = {"X-Hub-Signature-256": f"sha256={signature}"}
         reply = urllib3.request("POST", self._webhook, body=b"{}", headers=headers)
-        _console.print(f"  webhook  {reply.status} {reply.reason}", style="dim")
+        console.print(f"  webhook  {reply.status} {reply.reason}", style="dim")
 
     def tell_writes(self, number: int) -> None:
         """Waits for that many more in its log."""
@@ -144,7 +107,7 @@ class Daemon:
             ]
             facts += ["undoing a change made outside git"] * ("reverted" in entry)
             what = f"{entry['cluster']}: {entry['action']} {entry['secret']}"
-            _console.print(f"  daemon   {what} ({'; '.join(facts)})", style="yellow")
+            console.print(f"  daemon   {what} ({'; '.join(facts)})", style="yellow")
 
 
 @contextmanager
@@ -219,17 +182,18 @@ def unattended(story: Story) -> None:
 
 def main() -> None:
     interrupt_on_stop()
-    _console.print("Starting two real API servers, cluster1 and cluster2...")
+    console.print("Starting two real API servers, cluster1 and cluster2...")
     try:
         with running_story(Path.cwd()) as story:
             one_pass_at_a_time(story)
             unattended(story)
+            take_over_from_flux(story)
     except KeyboardInterrupt:
         print("\nStopped, and cleaned up.", file=sys.stderr)
         sys.exit(130)
     except (AssertionError, SandboxError, subprocess.SubprocessError) as error:
         sys.exit(f"The demo failed: {error}")
-    _console.print("\nAll checks passed, and all is cleaned up. To try it yourself: make sandbox")
+    console.print("\nAll checks passed, and all is cleaned up. To try it yourself: make sandbox")
 
 
 if __name__ == "__main__":

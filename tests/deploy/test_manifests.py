@@ -32,7 +32,7 @@ def accept(cluster):
         done = subprocess.run(command, input=manifests, capture_output=True, text=True, timeout=120)
         assert (done.returncode, done.stderr) == (0, "")
 
-    for name in ("app", "argocd", "clusters", "vault"):
+    for name in ("app", "argocd", "clusters", "vault", "flux-system"):
         cluster.create_namespace(name)
     apply(built("account"))
     return lambda manifests: apply(manifests, "--dry-run=server")

@@ -5,6 +5,7 @@ import json
 from sandbox.client import secret_manifest
 from sandbox.process import eventually
 from tests.deploy.installation import Installation
+from tests.follow.repos import config_map, flux_object, follow_flux, write
 from tests.support.daemon import Daemon, configure_daemon
 
 DATA = {"password": "p"}
@@ -200,3 +201,20 @@ def test_the_read_only_preview(project, cluster):
     installed.assert_exact_fit(daemon, denied=["patch secrets"])
     assert all(it.dry_run for it in installed.requests() if it.status == 403)
     assert cluster.secrets(project.namespace) == {}
+
+
+def test_reading_flux_variables_from_one_named_config_map(project, cluster):
+    installed = Installation(project, "cluster-wide", "variables")
+    home = installed.namespace("flux-system")
+    settings = f"/api/v1/namespaces/{home}/configmaps"
+    cluster.create(settings, config_map("cluster-settings", home, HOST="first"))
+    write(project, "apps/a/db.yaml", project.secret("db", {"host": "${HOST}"}))
+    post_build = {"substituteFrom": [{"kind": "ConfigMap", "name": "cluster-settings"}]}
+    follow_flux(project, flux_object("a", namespace=home, postBuild=post_build))
+    daemon = installed.start()
+    await_data(project, {"host": "first"})
+    cluster.replace(
+        f"{settings}/cluster-settings", config_map("cluster-settings", home, HOST="new")
+    )
+    await_data(project, {"host": "new"})
+    installed.assert_exact_fit(daemon)

@@ -3,9 +3,9 @@
 import json
 import re
 import time
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import urlencode
 
 from reconciler.cli.inputs import selector_of
@@ -20,6 +20,15 @@ from reconciler.report.reader import from_document
 from reconciler.report.wording import short, some
 
 _POLL_SECONDS = 0.25
+_FETCH_SECONDS = 10  # However short --timeout is, the daemon gets this long to ask git.
+
+
+class _Wait(NamedTuple):
+    """The daemon's answer about the awaited commit."""
+
+    fetched: bool  # It has fetched since the wait began.
+    found: bool  # The commit is in the ref's history.
+    reached: list[str]  # The clusters that are at the commit, or at a descendant.
 
 
 def run_status(
@@ -34,11 +43,12 @@ def run_status(
     headers = (
         {"Authorization": f"Bearer {read_line(token_file, '--token-file')}"} if token_file else {}
     )
-    deadline = time.monotonic() + (timeout if commit else 0)
+    started = time.monotonic()
+    deadline = started + (timeout if commit else 0)
     while True:
         began = time.monotonic()
         try:
-            report, revisions = _fetch_status(url, headers, options)
+            report, wait = _fetch_status(url, headers, options, commit, began - started)
         except HttpFailure as error:
             if not error.is_transient or began >= deadline:
                 remedy = "check --url, and that it is running"
@@ -55,15 +65,13 @@ def run_status(
                 raise ConfigError(
                     "--selector: none of the daemon's clusters matches; check its labels"
                 )
-            behind = (
-                [*unknown, *_clusters_behind(report, revisions, commit, named)] if commit else []
-            )
-            if commit and behind and began >= deadline:
-                message = (
-                    f"{some(behind, 5)} did not get commit {short(commit)} within {timeout:g} s"
-                )
-                report = replace(report, problems=(*report.problems, Problem(None, message)))
-            if not behind or began >= deadline:
+            if commit is None:
+                return show(report, options, advice=False)
+            if not (behind := [*unknown, *_clusters_behind(report, wait, named)]):
+                return show(report, options, advice=False)
+            if began >= deadline and (wait.fetched or began >= started + _FETCH_SECONDS):
+                problem = Problem(None, _timeout_message(behind, commit, timeout, wait))
+                report = replace(report, problems=(*report.problems, problem))
                 return show(report, options, advice=False)
         time.sleep(max(_POLL_SECONDS, 2 * (time.monotonic() - began)))
 
@@ -74,31 +82,42 @@ def _own_url(options: Options) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def _fetch_status(url: str, headers: dict[str, str], options: Options) -> tuple[Report, list[str]]:
-    choice = urlencode({"cluster": options.cluster, "selector": options.selector or ()}, doseq=True)
+def _fetch_status(
+    url: str, headers: dict[str, str], options: Options, commit: str | None, waited: float
+) -> tuple[Report, _Wait]:
+    query = {"cluster": options.cluster, "selector": options.selector or ()}
+    if commit:
+        query |= {"wait": commit, "waited": str(int(waited * 1000))}
+    address = f"{url.rstrip('/').removesuffix('/status')}/status?{urlencode(query, doseq=True)}"
     try:
-        document = json.loads(
-            send(f"{url.rstrip('/').removesuffix('/status')}/status?{choice}", None, headers)
-        )
-    except ValueError:
+        document = json.loads(send(address, None, headers))
+        report = from_document(document)
+        if wait := document.get("wait"):
+            return report, _Wait(wait["fetched"], wait["found"], list(wait["reached"]))
+    except (ValueError, TypeError, KeyError):
         raise ReconcilerError(
             "the response is not a secret-reconciler status; check --url"
         ) from None
-    return from_document(document), [str(it) for it in document.get("revisions", ())]
+    # An earlier release knows no ancestry, so only the commit itself counts.
+    reached = [
+        it.name for it in report.clusters if commit and (it.revision or "").startswith(commit)
+    ]
+    return report, _Wait(fetched=True, found=True, reached=reached)
 
 
-def _clusters_behind(
-    report: Report, revisions: Sequence[str], commit: str, named: set[str]
-) -> list[str]:
-    """Returns the clusters that have neither `commit` nor one that was fetched after it."""
-    start = max(
-        (i for i, it in enumerate(revisions) if it.startswith(commit)), default=len(revisions)
-    )
+def _timeout_message(behind: list[str], commit: str, timeout: float, wait: _Wait) -> str:
+    message = f"{some(behind, 5)} did not get commit {short(commit)} within {timeout:g} s"
+    if not wait.fetched:
+        return f"{message}: the daemon could not fetch the repo in that time"
+    if not wait.found:
+        return f"{message}: it is not in the history of source.ref; push it, or merge it"
+    return message
 
+
+def _clusters_behind(report: Report, wait: _Wait, named: set[str]) -> list[str]:
     def has_it(cluster: ClusterReport) -> bool:
-        revision = cluster.revision or ""
         is_pending = not report.applied and any(it.action in WRITES for it in cluster.secrets)
-        return (revision.startswith(commit) or revision in revisions[start:]) and not is_pending
+        return cluster.name in wait.reached and not is_pending
 
     awaited = [
         it for it in report.clusters if it.name in named or it.state is not ClusterState.PAUSED

@@ -63,7 +63,9 @@ class Daemon:
         self._discovery = FleetWatcher(self._loop.wake)
         self._fetcher = Fetcher(loaded.settings.source, self._fetched)
         self._coordinator = self._join_replicas(loaded) if options.apply else None
-        self._listeners = reporting.listeners(self._reloader, self._wedged, self._pushed)
+        self._listeners = reporting.listeners(
+            self._reloader, self._wedged, self._pushed, lambda: self._fetcher
+        )
 
     def state(self) -> DaemonState:
         return self._state

@@ -13,6 +13,7 @@ from reconciler.daemon.status.metrics import Metrics
 from reconciler.daemon.status.publisher import StatusPublisher
 from reconciler.daemon.status.store import StatusStore
 from reconciler.daemon.watchers.config import Reloader
+from reconciler.daemon.watchers.git import Fetcher
 
 
 class Reporting:
@@ -30,7 +31,11 @@ class Reporting:
         self.publisher.on_report.append(lambda _: self.commit_status.wake())
 
     def listeners(
-        self, reloader: Reloader, wedged: Callable[[], list[str]], on_push: Callable[[], None]
+        self,
+        reloader: Reloader,
+        wedged: Callable[[], list[str]],
+        on_push: Callable[[], None],
+        fetcher: Callable[[], Fetcher],
     ) -> Listeners:
         status = StatusApp(
             self.store,
@@ -38,6 +43,7 @@ class Reporting:
             token=lambda: reloader.loaded.token,
             wedged=wedged,
             is_ready=lambda: self._state().catalog is not None,
+            history_since=lambda since, commit: fetcher().history_since(since, commit),
         )
         count_call = partial(self.metrics.count, "webhooks")
         webhook = webhook_app(lambda: reloader.loaded.webhook_secret, on_push, count_call)

@@ -26,6 +26,7 @@ class ClusterReport:
     problems: tuple[Problem, ...] = ()  # Of the files that reach it; `Report.problems` has all.
     warnings: tuple[Problem, ...] = ()
     new_namespaces: tuple[str, ...] = ()  # Created, or to be created.
+    written: tuple[Change, ...] = ()  # In the daemon: by all passes of `revision` so far.
 
     @property
     def needs_attention(self) -> bool:

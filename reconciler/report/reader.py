@@ -60,6 +60,7 @@ class _Change(_Document):
 class _Cluster(_Document):
     last_success: _Time | None = None
     secrets: list[Annotated[_Change, AfterValidator(_Change.read)]]
+    written: list[Annotated[_Change, AfterValidator(_Change.read)]] = []
 
     def read(self) -> ClusterReport:
         return self.convert(ClusterReport)

@@ -16,6 +16,7 @@ from pathlib import Path
 
 from reconciler.model import limits
 from reconciler.model.errors import SourceError
+from reconciler.source.history import MAX_COMMITS
 from reconciler.source.listing import algorithm_of
 from reconciler.source.objects import Objects
 from reconciler.source.process import CommandFailed
@@ -92,6 +93,7 @@ class Cache:
         self._is_pinned = name != "HEAD" and not name.startswith("refs/")
         self._tip = ""
         self._changes = 0
+        self._depth = 1
         try:
             algorithm = algorithm_of(next(iter(refs.values()), name))
             self.objects.git("init", "--bare", "--template=", f"--object-format={algorithm}")
@@ -117,6 +119,20 @@ class Cache:
             self._changes += may_have_grown
             if may_have_grown and self._changes % _CHANGES_PER_SIZE_CHECK == 0:
                 self.worn |= self._bytes() > self._max_bytes
+
+    def deepen(self) -> bool:
+        """Fetches older commits, more with each call. Returns False when there are no more."""
+        if self._depth >= MAX_COMMITS or not (self.objects.folder / "shallow").exists():
+            return False
+        self._depth = min(self._depth * 16, MAX_COMMITS)
+        before = self._bytes()
+        try:
+            self._fetch(f"--deepen={self._depth}", self.commit if self._is_pinned else self._name)
+        except SourceError:
+            self.worn = True  # A killed git leaves locks and half a pack.
+            raise
+        self._max_bytes += 2 * (self._bytes() - before)
+        return True
 
     def remove(self) -> None:
         shutil.rmtree(self.objects.folder, ignore_errors=True)

@@ -11,6 +11,7 @@ from reconciler.model.errors import ConfigError, SourceError, Unreadable
 from reconciler.model.snapshot import Snapshot
 from reconciler.source.cache import Cache, NoRoom, wanted_name
 from reconciler.source.credentials import is_remote
+from reconciler.source.history import History
 from reconciler.source.ignoring import Ignore
 from reconciler.source.listing import Contents, Listing
 from reconciler.source.objects import Lost, Objects
@@ -55,6 +56,23 @@ class GitSource:
         """Returns the ref's newest commit. An unchanged commit gives the same object."""
         with self._fetching.one_deadline():
             return self._read_in_place(self._local) if self._local else self._fetch_remote()
+
+    def history(self, wanted: Collection[str] = ()) -> History:
+        """Returns the history of the commit that `fetch` last gave. Call it from that thread.
+
+        A remote's older commits are fetched only until all of `wanted`, which may be abbreviated
+        ids, are found. One that the result lacks is not in the ref's history, or too far back.
+        """
+        if self._published is None or not (self._local or self._serving):
+            raise SourceError("no commit has been fetched yet")
+        tip, cache = self._published.commit, None if self._local else self._serving[0]
+        folder = cache.objects.folder if cache else _git_folder(self._local or Path())
+        objects = Objects(folder, self._fetching)
+        with self._fetching.one_deadline():
+            history = History.read(objects, tip)
+            while cache and not all(map(history.find, wanted)) and cache.deepen():
+                history = History.read(objects, tip)
+        return history
 
     def cancel(self) -> None:
         """Kills the running fetch, and fails all later ones. Snapshots stay readable."""

@@ -3,6 +3,8 @@
 import base64
 import hmac
 import json
+import re
+import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,9 +16,11 @@ from wsgiref.types import StartResponse, WSGIEnvironment
 from reconciler.daemon.server.http import respond
 from reconciler.daemon.status import metrics
 from reconciler.daemon.status.store import StatusStore
+from reconciler.model.report import Report
 from reconciler.model.selector import Selector
 from reconciler.report import page
-from reconciler.report.document import to_document
+from reconciler.report.document import Document, to_document
+from reconciler.source.history import History
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +30,7 @@ class StatusApp:
     token: Callable[[], str | None]
     wedged: Callable[[], list[str]]
     is_ready: Callable[[], bool]
+    history_since: Callable[[float, str], History | None]
 
     def __call__(self, environ: WSGIEnvironment, start: StartResponse) -> Iterable[bytes]:
         method, path = environ["REQUEST_METHOD"], environ["PATH_INFO"]
@@ -83,10 +88,25 @@ class StatusApp:
         except ValueError as error:
             return respond(start, HTTPStatus.BAD_REQUEST, f"selector {error}\n")
         report = self.store.report(query.get("cluster", ()), selector)
-        document = to_document(report) | {"revisions": self.store.revisions()}
+        if "wait" in query:
+            commit, waited = query["wait"][-1], query.get("waited", ["0"])[-1]
+            if not (re.fullmatch("[0-9a-f]{7,64}", commit) and re.fullmatch("[0-9]{1,12}", waited)):
+                advice = "wait takes a commit id, and waited a number of milliseconds\n"
+                return respond(start, HTTPStatus.BAD_REQUEST, advice)
+            document = self._awaited(report, commit, time.monotonic() - int(waited) / 1000)
+        else:
+            document = to_document(report)
+        document["revisions"] = self.store.revisions()
         return respond(
             start, HTTPStatus.OK, json.dumps(document, separators=(",", ":")), "application/json"
         )
+
+    def _awaited(self, report: Report, commit: str, since: float) -> Document:
+        if (history := self.history_since(since, commit)) is None:
+            return to_document(report) | {"wait": {"fetched": False, "found": False, "reached": []}}
+        report, reached = self.store.awaited(report, commit, history)
+        wait = {"fetched": True, "found": bool(history.find(commit)), "reached": reached}
+        return to_document(report) | {"wait": wait}
 
 
 def _offered_token(authorization: str) -> bytes:

@@ -17,7 +17,7 @@ from reconciler.model import limits
 from reconciler.model.change import TROUBLES
 from reconciler.model.errors import Problem, ReconcilerError
 from reconciler.model.report import ClusterReport, ClusterState
-from reconciler.report.document import cluster_to_document
+from reconciler.report.document import change_to_document, cluster_to_document
 from reconciler.report.reader import cluster_from_document
 
 _GATHER_SECONDS = 0.5
@@ -78,9 +78,14 @@ def pack(report: ClusterReport) -> str:
     """Encodes a report for an annotation. If it is too large, healthy Secrets are cut first."""
     shown = report
     while True:
-        packed = base64.b64encode(zlib.compress(json.dumps(cluster_to_document(shown)).encode()))
+        document = cluster_to_document(shown)
+        document["written"] = [change_to_document(it) for it in shown.written]
+        packed = base64.b64encode(zlib.compress(json.dumps(document).encode()))
         if len(packed) <= _ROOM:
             return packed.decode()
+        if shown.written:
+            shown = replace(shown, written=())
+            continue
         kept = sorted(shown.secrets, key=lambda it: it.action not in TROUBLES)[
             : len(shown.secrets) // 2
         ]

@@ -39,6 +39,7 @@ class StatusPublisher:
         )
         transitions = history.update(report)
         self._dispatch(transitions)
+        report = self._store.with_written(report)
         before = self._store.put(report)
         if report.state is not ClusterState.UNREACHABLE:
             self.publish_problems(report.name, report.problems, report.warnings)

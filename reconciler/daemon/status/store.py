@@ -1,17 +1,20 @@
 """Stores the latest report of each cluster, and builds the fleet's report from them."""
 
 import threading
-from collections import deque
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import defaultdict, deque
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from reconciler.daemon.state import DaemonState
 from reconciler.daemon.status.transitions import Kind, Transition
+from reconciler.daemon.status.writes import WriteLog, with_writes
 from reconciler.engine.once import fleet_report
 from reconciler.model.errors import Problem
 from reconciler.model.report import ClusterReport, ClusterState, Report
 from reconciler.model.selector import Selector
 from reconciler.report.page import FleetState, RecentChange
+from reconciler.source.history import History
 
 _RECENT = 200
 _REVISIONS = 200
@@ -28,22 +31,40 @@ class StatusStore:
         self._local: dict[str, ClusterReport] = {}
         self._recent: deque[RecentChange] = deque(maxlen=_RECENT)
         self._revisions: deque[str] = deque(maxlen=_REVISIONS)
+        self._writes: dict[str, WriteLog] = defaultdict(WriteLog)
+        self._fetched_since: dict[str, set[str]] = {}  # By cluster, since its last report.
         self._first_seen: datetime | None = None
         self._outdated: dict[str, datetime] = {}
+
+    def with_written(self, report: ClusterReport) -> ClusterReport:
+        if not report.revision:
+            return report
+        with self._lock:
+            log = self._writes[report.name]
+            if report.state is ClusterState.OK:
+                log.note(report.revision)
+            return replace(report, written=log.first_of([report.revision]))
 
     def put(self, report: ClusterReport) -> ClusterReport | None:
         """Returns the report that it replaces."""
         with self._lock:
             before, self._local[report.name] = self._local.get(report.name), report
+            if report.state is ClusterState.OK:
+                self._fetched_since[report.name] = set(list(self._revisions)[-1:])
         return before
 
     def remove(self, cluster: str) -> None:
         with self._lock:
             self._local.pop(cluster, None)
+            self._writes.pop(cluster, None)
+            self._fetched_since.pop(cluster, None)
 
-    def note_transitions(self, transitions: Iterable[Transition]) -> None:
+    def note_transitions(self, transitions: Sequence[Transition]) -> None:
         now = datetime.now(UTC)
         with self._lock:
+            for it in transitions:
+                if it.kind is Kind.WRITTEN and it.cluster and it.change:
+                    self._writes[it.cluster].note(it.revision, [it.change])
             self._recent.extendleft(
                 RecentChange(now, it.cluster, it.change)
                 for it in transitions
@@ -58,6 +79,9 @@ class StatusStore:
                 it: self._outdated.get(it, now) for it in known if it and it != revision
             }
             self._revisions.append(revision)
+            for fetched in self._fetched_since.values():
+                if len(fetched) < _REVISIONS:
+                    fetched.add(revision)
 
     def revisions(self) -> list[str]:
         """Returns the commits that this process has fetched, newest last."""
@@ -84,6 +108,22 @@ class StatusStore:
         return fleet_report(
             state.revision, self.applying, clusters, state.fleet, self.problems, warnings
         )
+
+    def awaited(self, report: Report, commit: str, history: History) -> tuple[Report, list[str]]:
+        """Returns the report with the writes of `commit`, and the clusters that have it."""
+        revisions, clusters, reached = history.descendants(commit), [], []
+        with self._lock:
+            for cluster in report.clusters:
+                # A pass that is still running may be writing a commit that a force-push removed.
+                fetched = self._fetched_since.get(cluster.name, set())
+                if cluster.revision in revisions and fetched <= history.parents.keys():
+                    reached.append(cluster.name)
+                    log = self._writes.get(cluster.name)
+                    written = log.first_of(revisions) if log else cluster.written
+                    clusters.append(with_writes(cluster, written))
+                else:
+                    clusters.append(cluster)
+        return replace(report, clusters=tuple(clusters)), reached
 
     def page_state(self) -> FleetState:
         with self._lock:

@@ -1,6 +1,7 @@
 """The thread that fetches the git repo and publishes its snapshots. No other uses the repo."""
 
 import re
+import threading
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -11,13 +12,26 @@ from reconciler.config.source import SourceSettings
 from reconciler.daemon.loop import Loop
 from reconciler.model.errors import describe
 from reconciler.model.snapshot import Snapshot
+from reconciler.source.history import History
 from reconciler.source.repository import GitSource
+
+_AWAITED_SECONDS = 60.0
+_MAX_AWAITED = 100
+_SECONDS_BETWEEN_ASKED_FETCHES = 1.0
 
 
 class Fetched(NamedTuple):
     snapshot: Snapshot
     began: float  # When the fetch that last confirmed it began, on the monotonic clock.
     time: datetime
+
+
+class Ancestry(NamedTuple):
+    """The ref's history, as far back as the commits that `status --wait` has asked about."""
+
+    history: History
+    began: float  # As in `Fetched`.
+    asked: frozenset[str]
 
 
 class Fetcher:
@@ -30,6 +44,10 @@ class Fetcher:
         self._on_fetch = on_fetch
         self._source = GitSource(settings)
         self._backoff = _backoff_for(settings)
+        self._lock = threading.Lock()
+        self._awaited: dict[str, float] = {}  # When each commit was last asked about.
+        self._ancestry: Ancestry | None = None
+        self._woken = float("-inf")
         self.loop = Loop("fetch", self._fetch, self._source.close)
 
     def serves(self, settings: SourceSettings) -> bool:
@@ -41,6 +59,22 @@ class Fetcher:
         if settings != self.settings:
             self.settings, self._backoff = settings, _backoff_for(settings)
             self.loop.wake()
+
+    def history_since(self, since: float, commit: str) -> History | None:
+        """Returns the ref's history from a fetch that began after `since`, or asks for that fetch.
+
+        An older one may predate a force-push.
+        """
+        now, known = time.monotonic(), self._ancestry
+        with self._lock:
+            self._awaited.pop(commit, None)
+            self._awaited = dict([*self._awaited.items(), (commit, now)][-_MAX_AWAITED:])
+            if known and known.began >= since and commit in known.asked:
+                return known.history
+            if now - self._woken >= _SECONDS_BETWEEN_ASKED_FETCHES:
+                self._woken = now
+                self.loop.wake()
+        return None
 
     def stop(self) -> None:
         self.loop.stop()
@@ -54,7 +88,9 @@ class Fetcher:
                 None,
             )
             self._backoff.reset()
+            self._read_history(began)
         except Exception as error:
+            self._ancestry = None
             # git's error may include a duration or a port. Each retry must not be a new problem.
             failure = describe(error)
             if re.sub(r"\d+", "", failure) != re.sub(r"\d+", "", self.failure or ""):
@@ -63,6 +99,13 @@ class Fetcher:
         if not self.loop.stopping.is_set():
             self._on_fetch(self.failure is None)
         return self._backoff.take() if self.failure else jittered(self.settings.interval)
+
+    def _read_history(self, began: float) -> None:
+        with self._lock:
+            asked = frozenset(
+                it for it, at in self._awaited.items() if began - at < _AWAITED_SECONDS
+            )
+        self._ancestry = Ancestry(self._source.history(asked), began, asked) if asked else None
 
 
 def _backoff_for(settings: SourceSettings) -> Backoff:

@@ -2,10 +2,12 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from typing import TypeVar, cast
 
 from reconciler import sops
+from reconciler.definitions.read_ahead import ReadAhead
 from reconciler.model.errors import Unreadable
 from reconciler.model.snapshot import Snapshot
 
@@ -34,6 +36,7 @@ class Files:
         self.keys_optional = keys_optional
         self.sealed: set[str] = set()  # The files that were read that way.
         self._memory = memory
+        self._source: Snapshot | ReadAhead = snapshot
         for path in memory.keys() - snapshot.entries.keys():
             memory.pop(path, None)
 
@@ -61,13 +64,22 @@ class Files:
     def read(self, paths: Sequence[str]) -> list[bytes | Unreadable]:
         entries = self.snapshot.entries
         sound = [path for path in paths if path in entries and not entries[path].fault]
-        contents = dict(zip(sound, self.snapshot.read(sound), strict=True))
+        contents = dict(zip(sound, self._source.read(sound), strict=True))
         return [
             contents[path]
             if path in contents
             else Unreadable(self.obstacle(path) or "does not exist; add it, or correct the path")
             for path in paths
         ]
+
+    @contextmanager
+    def reading_ahead(self) -> Iterator[None]:
+        """For many small reads. If two threads overlap, one is slower, and no result changes."""
+        self._source = ReadAhead(self.snapshot, self._paths)
+        try:
+            yield
+        finally:
+            self._source = self.snapshot
 
     def each(self, paths: Sequence[str]) -> Iterator[tuple[str, bytes]]:
         """Yields the readable files. Use it for warnings only: a pass must hold on the others."""

@@ -80,9 +80,10 @@ def _follow(
         return {it: known[it] for it in sources if it in known} | unread
 
     try:
-        if layer.entry.follow == "argocd":
-            return _Result(target, follow_argocd(layer, target), {})
-        return _Result(target, *follow_flux(layer, read))
+        with layer.files.reading_ahead():
+            if layer.entry.follow == "argocd":
+                return _Result(target, follow_argocd(layer, target), {})
+            return _Result(target, *follow_flux(layer, read))
     except Exception as error:  # Even a bug here must hold this layer, and stop no other.
         fault = Fault(Problem(layer.path, describe(error)), opaque=True)
         return _Result(target, Contents(faults=(fault,)), {})

@@ -1,9 +1,11 @@
 """The files that Flux leaves out of a source: `.sourceignore`, `spec.ignore` and its defaults."""
 
 import posixpath
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
+from fnmatch import fnmatchcase, translate
+from functools import cached_property
 from typing import NamedTuple
 
 from reconciler.definitions.files import Files
@@ -52,9 +54,15 @@ class SourceIgnore:
 
     def __call__(self, path: str) -> bool:
         if path not in self._known:
-            found = (rule.hides for rule in reversed(self.rules) if rule.matches(path))
+            rules = self.rules if any(map(self._any_last_glob.match, path.split("/"))) else ()
+            found = (rule.hides for rule in reversed(rules) if rule.matches(path))
             self._known[path] = next(found, False)
         return self._known[path]
+
+    @cached_property
+    def _any_last_glob(self) -> re.Pattern[str]:
+        """Most paths have no part that a rule ends with, and one match tells so."""
+        return re.compile("|".join(translate((*rule.globs[-1:], "*")[0]) for rule in self.rules))
 
 
 def read_ignore(files: Files, root: str, patterns: str) -> SourceIgnore:

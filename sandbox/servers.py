@@ -18,6 +18,10 @@ from sandbox.pki import Authority
 from sandbox.process import LOOPBACK, Port, Service
 from sandbox.tools import CORE, ensure_tools
 
+_CONTROLLERS = ("garbagecollector", "namespace", "serviceaccount-token")
+# A Pod is refused until its namespace has the ServiceAccount `default`.
+_WORKLOAD_CONTROLLERS = ("deployment", "replicaset", "statefulset", "daemonset", "serviceaccount")
+
 
 def _serve(program: str, folder: Path, flags: Mapping[str, object]) -> Service:
     command = [ensure_tools(CORE) / program, *(f"--{key}={value}" for key, value in flags.items())]
@@ -88,7 +92,9 @@ class ApiServer(Client):
 
     `kubeconfig` is the admin's, with a token; its one context is called `name`.
     `audit` is an AuditLog if asked for. `controllers` adds garbage collection, namespace deletion
-    and service-account tokens. `flags` are further ones for kube-apiserver, without the dashes.
+    and service-account tokens. `workloads` adds those, and the controllers that make the Pods of
+    workloads; `sandbox.kubelet` starts them. `flags` are further ones for kube-apiserver, without
+    the dashes.
     """
 
     def __init__(
@@ -98,9 +104,10 @@ class ApiServer(Client):
         *,
         audit: bool = False,
         controllers: bool = False,
+        workloads: bool = False,
         flags: Mapping[str, object] | None = None,
     ) -> None:
-        self.name, self.controllers = name, controllers
+        self.name, self.controllers, self.workloads = name, controllers or workloads, workloads
         self.folder = Path(tempfile.mkdtemp(prefix=f"{name}-", dir=etcd.folder))
         self.port = Port()
         self.authority = Authority(self.folder)
@@ -159,7 +166,9 @@ class ApiServer(Client):
             self._controller_manager.close()
         flags = {
             "kubeconfig": self.kubeconfig,
-            "controllers": "garbagecollector,namespace,serviceaccount-token",
+            "controllers": ",".join(
+                _CONTROLLERS + (_WORKLOAD_CONTROLLERS if self.workloads else ())
+            ),
             "leader-elect": "false",
             "secure-port": 0,
             "kube-api-qps": 500,

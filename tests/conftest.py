@@ -9,6 +9,7 @@ from contextlib import ExitStack, closing
 import pytest
 from hypothesis import HealthCheck, settings
 
+from sandbox.kubelet import Kubelet
 from sandbox.proxy import FaultProxy
 from sandbox.servers import running_etcd
 from tests.support.cluster import Cluster
@@ -66,6 +67,19 @@ def cluster2(etcd):
 def gc_cluster(etcd):
     """A third, with the real garbage collector, namespace controller and token controller."""
     yield from _shared(etcd, "gc-cluster", controllers=True)
+
+
+@pytest.fixture(scope="session")
+def workload_cluster(etcd):
+    """A fourth, with the real workload controllers too. Its Pods start only with `kubelet`."""
+    yield from _shared(etcd, "workload-cluster", workloads=True)
+
+
+@pytest.fixture
+def kubelet(workload_cluster):
+    """Runs the Pods of `workload_cluster`. One that gets a value like "bad..." crashes."""
+    with Kubelet(workload_cluster) as running:
+        yield running
 
 
 @pytest.fixture

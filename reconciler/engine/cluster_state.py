@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from reconciler.cluster import namespaces
+from reconciler.cluster.consumers import Consumers
 from reconciler.cluster.inventory import Inventory
 from reconciler.cluster.owners import Owners
 from reconciler.config.settings import Settings
@@ -32,6 +33,9 @@ class ClusterCache:
         self.api = cluster.connect(settings.request_timeout, may_write, agent)
         self.inventory = Inventory(self.api, settings.name, cluster.target.namespaces)
         self.owners = Owners(self.api)
+        self.consumers = Consumers(self.api, cluster_wide=not cluster.target.namespaces)
+        # The version that each Secret had when its workloads were last listed to judge them.
+        self.health_versions: dict[SecretId, str] = {}
         self.composer = Composer()
         self.contention = ContentionTracker()
         self.before_deletion: Callable[[], None] = lambda: None

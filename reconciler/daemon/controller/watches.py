@@ -8,6 +8,7 @@ from reconciler.cluster.api import Object
 from reconciler.cluster.collection import Collection, by_name
 from reconciler.cluster.watch import Watcher
 from reconciler.engine.cluster_state import ClusterCache, WatchTarget
+from reconciler.model.usage import Consumer
 
 _MOST_WATCHES = 32  # Each costs a thread and a connection.
 _RELEVANT_FIELDS = ("uid", "deletionTimestamp", "labels", "annotations", "ownerReferences")
@@ -25,6 +26,7 @@ class ClusterWatches:
             for collection in cache.inventory.collections()
         ]
         self._temporary: dict[_Key, Watcher] = {}
+        self._consumers: dict[Collection[Consumer], Watcher] = {}
 
     def follow(self, targets: Iterable[WatchTarget]) -> bool:
         """Watches `targets`. Returns False if there are too many, so that the caller must poll."""
@@ -39,11 +41,19 @@ class ClusterWatches:
             self._temporary.pop(key).stop()
         for key in watched - self._temporary.keys():
             self._temporary[key] = self._watch(*key)
-        return len(watched) == len(keys)
+        return self._follow_consumers() and len(watched) == len(keys)
 
     def stop(self) -> None:
-        for watcher in (*self._permanent, *self._temporary.values()):
+        for watcher in (*self._permanent, *self._temporary.values(), *self._consumers.values()):
             watcher.stop()
+
+    def _follow_consumers(self) -> bool:
+        collections, is_complete = self._cache.consumers.to_watch()
+        for unused in self._consumers.keys() - collections:
+            self._consumers.pop(unused).stop()
+        for new in collections - self._consumers.keys():
+            self._consumers[new] = Watcher(new, self._on_change, self._resync_interval)
+        return is_complete
 
     def _watch(self, path: str, names: frozenset[str]) -> Watcher:
         def essence(found: Object) -> int | None:

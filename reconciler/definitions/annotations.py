@@ -43,6 +43,7 @@ ANNOTATIONS = tuple(
         "metadata-only",
         "restart",
         "create-only",
+        "substitute-from",
     )
 )
 BEHAVIOR = "kustomize.config.k8s.io/behavior"
@@ -122,6 +123,7 @@ def steering_of(labels: Mapping[str, str], annotations: Mapping[str, str]) -> St
         metadata_only=_read(annotations, "metadata-only", switch),
         copy_from=_read(annotations, "copy-from", _source_template),
         copy_keys=_read(annotations, "copy-keys", _key_choices),
+        substitute_from=_read(annotations, "substitute-from", _secret_names),
         create_only=is_create_only(labels, annotations)
         or _read(annotations, "create-only", switch),
     )
@@ -181,6 +183,17 @@ def _source_template(text: str) -> str:
     ):
         raise ValueError("must be CLUSTER/NAMESPACE/NAME, which may use {cluster} and {namespace}")
     return text
+
+
+def _secret_names(text: str) -> tuple[str, ...]:
+    names = _items(text)
+    parts = [name.split("/") for name in names]
+    if not names or not all(
+        len(it) <= 2 and is_object_name(it[-1]) and all(map(is_namespace_name, it[:-1]))
+        for it in parts
+    ):
+        raise ValueError('must list Secrets, each as NAME or NAMESPACE/NAME, such as "db, ops/ca"')
+    return names
 
 
 def _key_choices(text: str) -> tuple[tuple[str, str], ...]:

@@ -1,4 +1,4 @@
-"""Builds the desired state of one cluster: its layers composed, and its copies filled in."""
+"""Builds the desired state of one cluster: its layers, copies and derived values."""
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
@@ -7,6 +7,7 @@ from typing import NamedTuple
 from reconciler.definitions.catalog import Catalog
 from reconciler.definitions.compose import Composer
 from reconciler.definitions.copies import copy_requests, with_copies
+from reconciler.definitions.derived import with_derived
 from reconciler.definitions.placement import Namespaces
 from reconciler.model.identity import SecretAddress, SecretId
 from reconciler.model.target import Target
@@ -43,6 +44,9 @@ def desired_for(
         desired = replace(desired, secrets={k: v for k, v in desired.secrets.items() if only(k)})
     copies = copy_requests(desired, target.name, catalog, targets)
     if read_sources is None:
-        return DesiredState(catalog, desired, copies, {})
+        fanned = {it.name for layer in catalog.layers_for(target) for it in layer.contents.fan_outs}
+        return DesiredState(catalog, with_derived(desired, fanned), copies, {})
     sources = read_sources({it for it in copies.values() if isinstance(it, SecretAddress)})
-    return DesiredState(catalog, with_copies(desired, copies, sources), copies, sources)
+    return DesiredState(
+        catalog, with_derived(with_copies(desired, copies, sources)), copies, sources
+    )

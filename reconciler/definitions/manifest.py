@@ -10,6 +10,7 @@ from difflib import get_close_matches
 
 from reconciler.definitions import annotations as steering
 from reconciler.definitions.contents import Contents, Definition, Document, Fault
+from reconciler.definitions.derived import has_reference
 from reconciler.definitions.detect import (
     ENVELOPE,
     SECTIONS,
@@ -22,7 +23,14 @@ from reconciler.model import identity
 from reconciler.model.errors import Code, Problem, Unreadable
 from reconciler.model.identity import OwnerReference
 from reconciler.model.marks import LAST_APPLIED
-from reconciler.model.value import Ciphertext, SealedValue, SecretText, SecretTimestamp, Value
+from reconciler.model.value import (
+    Ciphertext,
+    ClearValue,
+    SealedValue,
+    SecretText,
+    SecretTimestamp,
+    Value,
+)
 
 _FIELDS = ("apiVersion", "kind", "metadata", "type", "immutable", "data", "stringData")
 _METADATA_FIELDS = ("name", "namespace", "labels", "annotations", "ownerReferences")
@@ -84,18 +92,19 @@ def _definition(document: Document, allow_plaintext: bool, notes: list[str]) -> 
     immutable = body.get("immutable")
     if not isinstance(immutable, bool | None):
         raise Unreadable("`immutable` must be true or false, without quotes")
+    settings = steering.steering_of(labels, annotations)
     return Definition(
         file=document.file,
         name=name,
         namespace=namespace,
         type=_text(body.get("type"), "type") or None,
         immutable=immutable,
-        data=_data(body, allow_plaintext, notes),
+        data=_data(body, allow_plaintext, bool(settings.substitute_from), notes),
         labels=labels,
         annotations={k: v for k, v in annotations.items() if not steering.is_steering(k)} or _EMPTY,
         owners=_owners(metadata.get("ownerReferences")),
         placement=steering.placement_of(annotations),
-        steering=steering.steering_of(labels, annotations),
+        steering=settings,
         other_files=document.other_files,
         key_files=document.key_files,
     )
@@ -140,7 +149,9 @@ def _annotations(metadata: Mapping[str, object], notes: list[str]) -> dict[str, 
     return annotations
 
 
-def _data(body: Mapping[str, object], allow_plaintext: bool, notes: list[str]) -> dict[str, Value]:
+def _data(
+    body: Mapping[str, object], allow_plaintext: bool, is_derived: bool, notes: list[str]
+) -> dict[str, Value]:
     if section := ends_blank(body):
         raise Unreadable(
             f"it ends at a blank `{section}:`, as a file that was cut short does; "
@@ -160,8 +171,10 @@ def _data(body: Mapping[str, object], allow_plaintext: bool, notes: list[str]) -
                 data[key] = _value(given, section == "data")
             except ValueError as error:
                 raise Unreadable(f"{section}.{key} {error}") from None
-            if given and not (allow_plaintext or isinstance(given, SecretText | Ciphertext)):
-                raise _never_encrypted(f"{section}.{key}", str(given))
+            if given and not isinstance(given, SecretText | Ciphertext):
+                data[key] = ClearValue(content := data[key].reveal())
+                if not (allow_plaintext or (is_derived and has_reference(content))):
+                    raise _never_encrypted(f"{section}.{key}", str(given))
             if isinstance(given, SecretTimestamp):
                 notes.append(f"sops has respelled {section}.{key} as a timestamp; put it in quotes")
     return data
@@ -171,7 +184,8 @@ def _never_encrypted(field: str, text: str) -> Unreadable:
     if "${" in text:  # With `allow_plaintext`, the placeholder itself would be written.
         return Unreadable(
             f"{field} was never encrypted, and holds a ${{...}} placeholder; that is filled in "
-            "only in a layer with `follow: flux`, by a Kustomization with `postBuild`"
+            "only with the annotation substitute-from, or by Flux's `postBuild` in a layer with "
+            "`follow: flux`"
         )
     return _InClear(
         f"{field} was never encrypted; encrypt the file with sops and check that its rule covers "

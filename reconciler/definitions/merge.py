@@ -7,7 +7,7 @@ from itertools import pairwise
 from reconciler.definitions.placement import LayeredDefinition
 from reconciler.definitions.validate import checked
 from reconciler.model.errors import Unreadable
-from reconciler.model.wanted import NO_STEERING, Steering, Wanted
+from reconciler.model.wanted import NO_STEERING, Steering, Template, Wanted
 
 
 def in_force(chain: Sequence[LayeredDefinition]) -> Sequence[LayeredDefinition]:
@@ -35,7 +35,7 @@ def combine(chain: Sequence[LayeredDefinition]) -> Wanted:
         raise Unreadable("metadata-only and copy-from exclude each other; keep one of them")
     if steering.metadata_only and wanted.data:
         warning = "its values are not applied, because it is metadata-only; remove them"
-        wanted = replace(wanted, data={}, warning=warning)
+        wanted = replace(wanted, data={}, templates={}, warning=warning)
     return checked(wanted)
 
 
@@ -45,6 +45,7 @@ def _as_wanted(part: LayeredDefinition) -> Wanted:
         raise Unreadable(
             "it has both copy-from and values; remove one, or put the values in a later layer"
         )
+    sources = definition.steering.substitute_from
     return Wanted(
         type=definition.type,
         data=definition.data,
@@ -55,11 +56,15 @@ def _as_wanted(part: LayeredDefinition) -> Wanted:
         owners=definition.owners,
         steering=definition.steering,
         objects=definition.objects,
+        templates=dict.fromkeys(definition.data, Template(sources, definition.file))
+        if sources
+        else {},
     )
 
 
 def _merged(earlier: Wanted, later: Wanted) -> Wanted:
     copies = later.steering.copy_from is not None
+    kept = {key: it for key, it in earlier.templates.items() if key not in later.data}
     return Wanted(
         type=later.type or (None if copies else earlier.type),
         data={} if copies else {**earlier.data, **later.data},
@@ -70,6 +75,7 @@ def _merged(earlier: Wanted, later: Wanted) -> Wanted:
         owners=tuple({owner.id: owner for owner in earlier.owners + later.owners}.values()),
         steering=_merged_steering(earlier.steering, later.steering),
         objects=later.objects or earlier.objects,
+        templates={} if copies else {**kept, **later.templates},
     )
 
 

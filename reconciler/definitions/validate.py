@@ -29,7 +29,8 @@ def checked(wanted: Wanted) -> Wanted:
         raise Unreadable("its annotations exceed Kubernetes' limit of 256 KiB; shorten them")
     if sum(owner.controller for owner in wanted.owners) > 1:
         raise Unreadable("it has two owners with `controller: true`; keep that on one")
-    if wanted.steering.metadata_only or (wanted.steering.copy_from and not wanted.copy_of):
+    is_unfinished = wanted.templates or (wanted.steering.copy_from and not wanted.copy_of)
+    if wanted.steering.metadata_only or is_unfinished:
         return wanted
     if sum(map(len, wanted.data.values())) > limits.SECRET_BYTES:
         raise Unreadable("its data exceeds Kubernetes' limit of 1 MiB; split it in two")

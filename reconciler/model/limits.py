@@ -11,6 +11,8 @@ KUSTOMIZATION_STEPS = 100_000  # Kustomizations and files visited for one layer,
 OBJECTS = 5_000  # Of Flux or Argo CD, in one followed layer.
 OBJECT_DEPTH = 50
 TREE_STEPS = 1_000_000  # As KUSTOMIZATION_STEPS, for all objects of one followed layer.
+DERIVED_DEPTH = 20  # Values that substitute-from passes through.
+DERIVED_BYTES = 256 * MIB  # Of the distinct values that it makes for one cluster.
 FAN_OUT = 10_000  # Namespaces that one definition is copied to on one cluster.
 
 # The API server's own.

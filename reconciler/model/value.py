@@ -93,6 +93,12 @@ class Value:
         raise TypeError("a secret value cannot be serialised")
 
 
+class ClearValue(Value):
+    """A value that stands in clear in git, so that messages may quote it."""
+
+    __slots__ = ()
+
+
 class SealedValue(Value):
     """A value known only by its ciphertext. Different ciphertexts may hold equal values."""
 

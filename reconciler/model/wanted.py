@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from reconciler.model.errors import Problem
 from reconciler.model.identity import OwnerReference, SecretAddress, SecretId, VariableSource
@@ -25,10 +26,22 @@ class Steering:
     copy_from: str | None = None  # With its placeholders.
     copy_keys: tuple[tuple[str, str], ...] | None = None  # The copy's key, then the source's.
     create_only: bool | None = None
+    substitute_from: tuple[str, ...] | None = None  # Each as NAME or NAMESPACE/NAME.
     take_over: str | None = None  # The followed tool that hands it over.
 
 
 NO_STEERING = Steering()
+
+
+class Template(NamedTuple):
+    """Marks a value whose `${KEY}` references are filled in from other Secrets."""
+
+    sources: tuple[str, ...]
+    file: str
+
+    def sources_for(self, secret: SecretId) -> list[SecretId]:
+        parts = (source.rpartition("/") for source in self.sources)
+        return [SecretId(namespace or secret.namespace, name) for namespace, _, name in parts]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -47,6 +60,7 @@ class Wanted:
     expires: int | None = None  # Of a TLS certificate, in Unix seconds.
     warning: str | None = None
     objects: tuple[str, ...] = ()  # The chain of Flux or Argo CD objects that leads to it.
+    templates: Mapping[str, Template] = field(default_factory=dict)  # By key.
 
 
 @dataclass(frozen=True, slots=True)

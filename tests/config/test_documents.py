@@ -96,6 +96,8 @@ def test_the_manual_has_every_limit():
         "OBJECTS": "Flux or Argo CD objects",
         "OBJECT_DEPTH": "Nesting of those objects",
         "TREE_STEPS": "Files and Secrets that all",
+        "DERIVED_DEPTH": "Values that a derived",
+        "DERIVED_BYTES": "Derived values of",
         "FAN_OUT": "Namespaces that",
         "SECRET_BYTES": "Data of",
         "ANNOTATION_BYTES": "Annotations of",

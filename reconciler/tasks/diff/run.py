@@ -12,6 +12,7 @@ from reconciler.model.errors import ConfigError, Problem
 from reconciler.model.identity import SecretAddress, SecretId
 from reconciler.model.report import ClusterReport, ClusterState, Report
 from reconciler.model.selector import Selector
+from reconciler.model.value import SealedValue
 from reconciler.model.wanted import Wanted
 from reconciler.tasks import assumed_clusters, coverage
 from reconciler.tasks.assumed_clusters import AssumedCluster, Requirement
@@ -58,7 +59,7 @@ def diff(old: Catalog, new: Catalog, names: Sequence[str], selector: Selector | 
         old_warnings.update(warning for it in base for warning in it.desired.warnings)
         predictions[title] = PredictedChanges(base[0] if base else None, head, targets, texts)
     changes = {title: {it.id: it for it in each.changes()} for title, each in predictions.items()}
-    while _follow_copies(predictions, changes):
+    while _follow_copies(predictions, changes) | _follow_templates(predictions, changes):
         pass
     clusters = [
         _cluster(it, predictions[it.title], changes[it.title], old_warnings) for it in chosen
@@ -124,6 +125,37 @@ def _follow_copies(
                 keys = NameChanges(possibly_changed=copied or (ALL_KEYS,))
                 reason = f"it is a copy of {wanted.copy_of}, which changes"
                 changes[title][shown] = replace(own, keys=keys, reason=reason)
+                found = True
+    return found
+
+
+def _follow_templates(
+    predictions: Mapping[str, PredictedChanges], changes: Mapping[str, Changes]
+) -> bool:
+    """Adds the encrypted values whose sources change. Without keys, their references are hidden."""
+    found = False
+    for title, prediction in predictions.items():
+        known = changes[title]
+        for secret, wanted in prediction.after.secrets.items():
+            if not isinstance(wanted, Wanted) or not wanted.templates:
+                continue
+            shown = prediction.shown(secret)
+            own = known.get(shown, Change(shown, Action.UPDATE))
+            listed = {*own.keys.added, *own.keys.changed, *own.keys.possibly_changed}
+            changing = {
+                key: source
+                for key, template in wanted.templates.items()
+                if key not in listed and isinstance(wanted.data[key], SealedValue)
+                for source in template.sources_for(secret)
+                if (change := known.get(prediction.shown(source)))
+                and change.action in WRITES
+                and change.keys
+            }
+            if changing and own.action is Action.UPDATE:
+                unsure = tuple(sorted({*own.keys.possibly_changed, *changing}))
+                reason = f"it takes values from {min(changing.values())}, which changes"
+                keys = replace(own.keys, possibly_changed=unsure)
+                known[shown] = replace(own, keys=keys, reason=own.reason or reason)
                 found = True
     return found
 

@@ -58,6 +58,7 @@ class KeyOrigin:
     key: str
     given_by: KeySource | None  # None: a later definition has dropped it.
     overrides: list[KeySource] = field(default_factory=list)
+    filled_from: list[str] = field(default_factory=list)  # The Secrets that its references use.
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,7 +123,9 @@ def candidates(
             )
 
 
-def key_origins(chain: Sequence[LayeredDefinition]) -> list[KeyOrigin]:
+def key_origins(
+    chain: Sequence[LayeredDefinition], used: Mapping[str, Sequence[SecretId]]
+) -> list[KeyOrigin]:
     counting = in_force(chain)
     copying = [i for i, part in enumerate(counting) if part.definition.steering.copy_from]
     counting = (
@@ -134,7 +137,8 @@ def key_origins(chain: Sequence[LayeredDefinition]) -> list[KeyOrigin]:
     for key in sorted({key for part in chain for key in part.definition.data}):
         parts = [part for part in chain if key in part.definition.data]
         sources = [KeySource(part.definition.file_of(key), part.layer) for part in parts]
-        origins.append(KeyOrigin(key, sources.pop() if parts[-1] in counting else None, sources))
+        given_by = sources.pop() if parts[-1] in counting else None
+        origins.append(KeyOrigin(key, given_by, sources, list(map(str, used.get(key, ())))))
     return origins
 
 

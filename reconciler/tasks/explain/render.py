@@ -18,10 +18,15 @@ def to_document(explanation: Explanation) -> Document:
     document = asdict(replace(explanation, clusters=[]))
     del document["secret"]
     clusters = [
-        asdict(replace(it, change=None)) | {"change": it.change and change_to_document(it.change)}
+        asdict(replace(it, change=None), dict_factory=_fields)
+        | {"change": it.change and change_to_document(it.change)}
         for it in explanation.clusters
     ]
     return {"version": VERSION, **explanation.secret._asdict(), **document, "clusters": clusters}
+
+
+def _fields(pairs: list[tuple[str, object]]) -> Document:
+    return {name: value for name, value in pairs if value or name != "filled_from"}
 
 
 def to_outline(explanation: Explanation) -> Outline:
@@ -88,7 +93,8 @@ def _key(origin: KeyOrigin) -> Fact:
     if not (source := origin.given_by):
         return Fact("Key", f"{origin.key} of {earlier} is not applied")
     over = f", over {earlier}" if earlier else ""
-    return Fact("Key", f"{origin.key} from {source.file} (layer {source.layer}){over}")
+    filled = f", filled in from {', '.join(origin.filled_from)}" if origin.filled_from else ""
+    return Fact("Key", f"{origin.key} from {source.file} (layer {source.layer}){over}{filled}")
 
 
 def _live(live: LiveStatus) -> str:

@@ -11,6 +11,7 @@ from reconciler.config.fleet import ClusterSettings, DiscoverySettings
 from reconciler.definitions.catalog import Catalog
 from reconciler.definitions.compose import Composer
 from reconciler.definitions.contents import Contents
+from reconciler.definitions.derived import sources_used
 from reconciler.definitions.placement import ClusterLayers, Namespaces, source_address
 from reconciler.engine.cluster_state import ClusterCache
 from reconciler.engine.context import ReconcileContext
@@ -139,7 +140,7 @@ def _explain_cluster(
         verdict=verdict,
         layers=list(provenance.layer_verdicts(catalog, target)),
         definitions=candidates,
-        keys=provenance.key_origins(chain),
+        keys=provenance.key_origins(chain, sources_used(desired, secret)),
         other_namespaces=others,
         copy_from=template
         and str(source_address(str(template[0]), SecretAddress(cluster.name, *secret))),

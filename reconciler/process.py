@@ -70,9 +70,9 @@ def time_limit(child: Child, timeout: float) -> Iterator[None]:
 
     timer = threading.Timer(timeout, expire)
     timer.daemon = True
-    timer.start()
     try:
         with supervise(child):
+            timer.start()
             yield
     finally:
         timer.cancel()

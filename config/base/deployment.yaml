@@ -10,6 +10,7 @@ spec:
     spec:
       serviceAccountName: secret-reconciler
       enableServiceLinks: false
+      terminationGracePeriodSeconds: 180  # For a recreate that has begun. Otherwise it stops in 5 s.
       securityContext:
         runAsNonRoot: true  # The image's uid is 65532, and any other works too.
         seccompProfile: {type: RuntimeDefault}

@@ -1,6 +1,7 @@
 """The commands that run until they are stopped: the daemon, and `--watch`."""
 
 import os
+import select
 import signal
 import threading
 from contextlib import suppress
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import click
 
+from reconciler import threads
 from reconciler.cli import inputs
 from reconciler.cli.once import one_pass, reconcile_options
 from reconciler.cli.options import Options
@@ -50,7 +52,8 @@ def serve(options: Options) -> int:
         lambda: inputs.load(options), pass_options, options.cluster, inputs.selector_of(options)
     )
     daemon.start()
-    os.read(signals, 1)
+    while not select.select([signals], [], [], 1)[0]:
+        daemon.supervise()
     daemon.stop()
     kill_all()
     os._exit(0)  # An ordinary exit would wait for requests to clusters that do not answer.
@@ -92,7 +95,7 @@ def watch(options: Options) -> int:
             except ReconcilerError as error:
                 click.echo(f"error: {printable(str(error))}", err=True)
             while not saved.wait(1):  # A signal that went to another thread is seen only now.
-                pass
+                threads.retry()
     return 0
 
 

@@ -1,5 +1,6 @@
 """The commands that make one pass: `--once` and `release`."""
 
+import itertools
 import signal
 import sys
 import threading
@@ -12,6 +13,7 @@ from reconciler.cli.options import Options
 from reconciler.cli.output import note_unread_edits, show
 from reconciler.config.load import Config
 from reconciler.definitions.catalog import CatalogLoader
+from reconciler.engine import recreate
 from reconciler.engine.context import ReconcileContext, ReconcileOptions
 from reconciler.engine.fleet import Cluster, Fleet, find_fleet
 from reconciler.engine.once import reconcile_once
@@ -129,12 +131,23 @@ def _behind_upstream(config: Config, options: Options) -> str | None:
 
 @contextmanager
 def _termination_as_interrupt() -> Iterator[None]:
-    """Treats SIGTERM like Ctrl-C, so that it cannot stop a recreate after the delete."""
+    """Treats SIGTERM and SIGHUP like Ctrl-C. No number of them stops a recreate halfway."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    count = itertools.count()
+
+    def interrupt(*_: object) -> None:
+        if not (next(count) and recreate.in_progress()):
+            raise KeyboardInterrupt
+
+    before = {
+        number: signal.signal(number, interrupt)
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+        if signal.getsignal(number) is not signal.SIG_IGN  # As under nohup.
+    }
     try:
         yield
     finally:
-        signal.signal(signal.SIGTERM, before)
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -37,6 +37,7 @@ TRANSPORT_ERRORS = (exceptions.HTTPError, OSError, ValueError)
 _TRIES = 4
 _PAGE = 250
 _CONNECT_SECONDS = 5.0
+_SERVERS_LIMIT = 35.0  # An API server gives up on a write after 34 s.
 _LONGEST_PAUSE = 10.0
 # An apply is parsed as YAML, which refuses some of these raw, and all others as surrogate pairs.
 _NEEDS_ESCAPE = "[\x7f-\uffff]"  # Compiled when first needed, since that takes 8 ms.
@@ -92,6 +93,10 @@ class Api:
             self._connection = None
             connection.pool.close()
 
+    def check_may_write(self) -> None:
+        if not self._may_write():
+            raise Stopped("it was not written, because this process is handing over or stopping")
+
     def get(self, path: str, accept: str = JSON) -> Object | None:
         try:
             return self.request("GET", path, accept=accept)
@@ -132,8 +137,10 @@ class Api:
     ) -> Object:
         """Every write must carry a precondition, because it may be sent again.
 
-        A `vital` one is sent even when writing has been stopped.
+        A `vital` one is sent even when writing has been stopped. Unless it deletes, it is also
+        given as long as the server allows, because hanging up would cancel it.
         """
+        patience = max(self.timeout, _SERVERS_LIMIT) if vital and method != "DELETE" else None
         payload = None if body is None else _encode(body)
         headers = {"Accept": accept, "Content-Type": content_type}
         resent = renewed = False
@@ -141,7 +148,9 @@ class Api:
             if (pause := self._throttled_until - time.monotonic()) > 0:
                 time.sleep(pause)
             try:
-                response = self.open(method, path, query, payload, headers, vital=vital)
+                response = self.open(
+                    method, path, query, payload, headers, vital=vital, read_timeout=patience
+                )
                 return self._parse(response, resent)
             except Refused as error:
                 if error.code == 401 and not renewed and attempt < _TRIES:
@@ -171,8 +180,8 @@ class Api:
     ) -> urllib3.BaseHTTPResponse:
         """Sends the request once, and returns the response with its body unread."""
         connection = self._connect()
-        if method != "GET" and not vital and not self._may_write():
-            raise Stopped("it was not written, because this process is handing over or stopping")
+        if method != "GET" and not vital:
+            self.check_may_write()
         url = self._prefix + path + (f"?{urlencode(query)}" if query else "")
         connect = min(_CONNECT_SECONDS, self.timeout)
         try:

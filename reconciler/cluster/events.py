@@ -10,7 +10,14 @@ _LONGEST_MESSAGE = 1024
 
 
 def record(
-    api: Api, secret: SecretId, uid: str, reason: str, message: str, *, warning: bool
+    api: Api,
+    secret: SecretId,
+    uid: str,
+    reason: str,
+    message: str,
+    *,
+    warning: bool,
+    vital: bool = False,
 ) -> None:
     now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
     event = {
@@ -25,4 +32,4 @@ def record(
         "lastTimestamp": now,
         "count": 1,
     }
-    api.request("POST", f"/api/v1/namespaces/{secret.namespace}/events", body=event)
+    api.request("POST", f"/api/v1/namespaces/{secret.namespace}/events", body=event, vital=vital)

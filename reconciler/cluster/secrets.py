@@ -78,7 +78,7 @@ def remove_annotation(api: Api, live: Live, name: str) -> Live | None:
     return _patch(api, live.id, patch, MERGE, dry_run=False)
 
 
-def delete(api: Api, live: Live, *, dry_run: bool) -> None:
+def delete(api: Api, live: Live, *, dry_run: bool, vital: bool = False) -> None:
     options: Object = {
         "kind": "DeleteOptions",
         "apiVersion": "v1",
@@ -87,7 +87,8 @@ def delete(api: Api, live: Live, *, dry_run: bool) -> None:
     if dry_run:
         options["dryRun"] = ["All"]
     try:
-        api.request("DELETE", _path(live.id), {"dryRun": "All"} if dry_run else None, options)
+        query = {"dryRun": "All"} if dry_run else None
+        api.request("DELETE", _path(live.id), query, options, vital=vital)
     except Refused as error:
         if not (error.is_missing and error.resent and not dry_run):
             raise

@@ -12,6 +12,7 @@ from typing import Any
 
 import urllib3
 
+from reconciler import threads
 from reconciler.backoff import Backoff
 from reconciler.cluster.api import JSON, METADATA, TRANSPORT_ERRORS, Object
 from reconciler.cluster.collection import Collection
@@ -33,7 +34,7 @@ class Watcher:
         self._stopped = threading.Event()
         self._response: urllib3.BaseHTTPResponse | None = None
         self._warned = False
-        threading.Thread(target=self._run, name="watch", daemon=True).start()
+        threads.start("watch", self._run)
 
     def stop(self) -> None:
         self._stopped.set()

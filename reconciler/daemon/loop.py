@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 
+from reconciler import threads
 from reconciler.model.errors import describe
 
 _AFTER_A_BUG = 5.0
@@ -25,14 +26,17 @@ class Loop:
         cleanup: Callable[[], None] = lambda: None,
     ) -> None:
         self.name = name
+        self.failure: str | None = None  # Of the last step.
         self.stopping = threading.Event()
         self._step, self._cleanup = step, cleanup
         self._woken = threading.Event()
         self._busy_since: float | None = None
-        self._thread = threading.Thread(target=self._main, name=name, daemon=True)
+        self._ended = threading.Event()
+        self._ended.set()
 
     def start(self) -> None:
-        self._thread.start()
+        self._ended.clear()
+        threads.start(self.name, self._main)
 
     def wake(self) -> None:
         self._woken.set()
@@ -42,11 +46,10 @@ class Loop:
         self._woken.set()
 
     def join(self, until: float) -> None:
-        if self._thread.is_alive():
-            self._thread.join(max(0, until - time.monotonic()))
+        self._ended.wait(max(0, until - time.monotonic()))
 
     def is_running(self) -> bool:
-        return self._thread.is_alive()
+        return not self._ended.is_set()
 
     def is_wedged(self, longest_step: float) -> bool:
         since = self._busy_since
@@ -57,13 +60,15 @@ class Loop:
             self._woken.clear()
             self._busy_since = time.monotonic()
             try:
-                pause = self._step()
+                pause, self.failure = self._step(), None
             except Exception as error:  # The loop must outlive any bug.
-                log.error(
-                    "a step failed", extra={"facts": {"loop": self.name, "reason": describe(error)}}
-                )
-                pause = _AFTER_A_BUG
+                pause, self.failure = _AFTER_A_BUG, describe(error)
+                facts = {"loop": self.name, "reason": self.failure}
+                log.error("a step failed", extra={"facts": facts})
             self._busy_since = None
             if not self.stopping.is_set():
                 self._woken.wait(pause)
-        self._cleanup()
+        try:
+            self._cleanup()
+        finally:
+            self._ended.set()

@@ -5,13 +5,12 @@ from the newest state.
 """
 
 import logging
-import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-from reconciler import __version__
+from reconciler import __version__, threads
 from reconciler.cluster.errors import Unreachable
 from reconciler.config.load import Config
 from reconciler.daemon.controller.fleet_state import LiveFleetState
@@ -25,6 +24,7 @@ from reconciler.daemon.watchers.config import LoadedConfig, Reloader
 from reconciler.daemon.watchers.discovery import FleetWatcher
 from reconciler.daemon.watchers.git import Fetcher
 from reconciler.daemon.wiring import Reporting
+from reconciler.engine import recreate
 from reconciler.engine.context import ReconcileOptions
 from reconciler.engine.fleet import Fleet, assemble
 from reconciler.engine.pool import Pool
@@ -33,7 +33,7 @@ from reconciler.model.report import ClusterState
 from reconciler.model.selector import Selector
 
 _WRITES_MAY_FINISH_SECONDS = 3.0
-_STOPPED_WITHIN_SECONDS = 4.2
+_LAST_MESSAGES_SECONDS = 1.2
 
 log = logging.getLogger(__name__)
 
@@ -56,6 +56,7 @@ class Daemon:
         self._reporting = reporting = Reporting(self.state, self._is_leader, applying=options.apply)
         self._store, self._metrics = reporting.store, reporting.metrics
         self._workers = WorkerSet()
+        self._thread_faults: dict[str, str] = {}
         self._fleet_state = LiveFleetState(self._workers.wake)
         self._services = Services(
             self.state, options, Pool(), self._fleet_state, reporting.publisher, process_name()
@@ -82,8 +83,16 @@ class Daemon:
         for loop in (self._fetcher.loop, self._loop, self._reporting.commit_status.loop):
             loop.start()
 
+    def supervise(self) -> None:
+        """Restarts threads, and reports those that fail. Call it about once a second."""
+        threads.retry()
+        faults = {it.name: failure for it in self._loops() if (failure := it.failure)}
+        if (faults := faults | threads.down()) != self._thread_faults:
+            self._thread_faults = faults
+            self._loop.wake()
+
     def stop(self) -> None:
-        """Lets the writes in flight finish. Threads that hang on the network are left behind."""
+        """Finishes each recreate that has begun, and waits briefly for other requests."""
         began = time.monotonic()
         self._loop.stop()
         for worker in self._workers.workers():
@@ -93,20 +102,17 @@ class Daemon:
         for worker in self._workers.workers():
             if worker.is_reconciling:
                 worker.loop.join(began + _WRITES_MAY_FINISH_SECONDS)
-        until = began + _STOPPED_WITHIN_SECONDS
-        tasks: list[Callable[[], None]] = [
-            self._listeners.stop,
-            partial(self._reporting.notifier.flush, until),
-        ]
-        tasks += [
-            partial(self._fetcher.loop.join, until),
-            *([self._coordinator.leave] if self._coordinator else []),
-        ]
-        threads = [threading.Thread(target=task, daemon=True) for task in tasks]
-        for thread in threads:
-            thread.start()
-        for thread in threads:
-            thread.join(max(0, until - time.monotonic()))
+        # The other replicas need not wait for a recreate, except on its cluster.
+        leaving = [_in_background(self._coordinator.leave)] if self._coordinator else []
+        if recreate.in_progress():
+            log.info("finishing a recreate before stopping")
+            recreate.await_all()
+        until = time.monotonic() + _LAST_MESSAGES_SECONDS
+        leaving += (_in_background(self._listeners.stop), self._fetcher.loop)
+        self._reporting.notifier.flush(until)
+        for loop in (*leaving, *(worker.loop for worker in self._workers.workers())):
+            loop.join(until)
+        self._reporting.notifier.flush(until)  # What the last passes have added.
         log.info("stopped")
 
     def _accept(self, loaded: LoadedConfig) -> Callable[[], None]:
@@ -191,7 +197,7 @@ class Daemon:
         for cluster in fresh:
             duplicates.expect(cluster.name)
         ask = partial(duplicates.ask, timeout=state.settings.request_timeout)
-        threading.Thread(target=self._services.pool.map, args=(ask, fresh), daemon=True).start()
+        threads.start("identify", partial(self._services.pool.map, ask, fresh))
 
     def _follow_workers(self, state: DaemonState, old: DaemonState) -> bool:
         owned_since: Mapping[str, float] = dict.fromkeys(state.chosen, self._started)
@@ -225,6 +231,10 @@ class Daemon:
             self._reloader.problem,
             self._fetcher.failure,
             self._coordinator and self._coordinator.problem,
+            *(
+                f'the thread "{name}" failed, and is tried again: {reason}'
+                for name, reason in self._thread_faults.items()
+            ),
         )
         self._store.problems = tuple(Problem(None, message) for message in messages if message)
         self._metrics.config_is_valid = not self._reloader.problem
@@ -267,15 +277,18 @@ class Daemon:
     def _is_leader(self) -> bool:
         return self._coordinator is None or self._coordinator.is_leader
 
-    def _wedged(self) -> list[str]:
-        """Every request and subprocess has a timeout, so no step should take this long."""
-        longest = 2 * self._state.pass_deadline
+    def _loops(self) -> list[Loop]:
         loops = [self._loop, *(worker.loop for worker in self._workers.workers())]
         loops += (watcher.loop for watcher in self._discovery.all())
         loops += (
             [self._coordinator.loop, self._coordinator.heartbeat.loop] if self._coordinator else []
         )
-        wedged = [loop.name for loop in loops if loop.is_wedged(longest)]
+        return loops
+
+    def _wedged(self) -> list[str]:
+        """Every request and subprocess has a timeout, so no step should take this long."""
+        longest = 2 * self._state.pass_deadline
+        wedged = [*threads.down(), *(it.name for it in self._loops() if it.is_wedged(longest))]
         fetcher = self._fetcher
         return wedged + [fetcher.loop.name] * fetcher.loop.is_wedged(
             longest + fetcher.settings.timeout
@@ -285,3 +298,11 @@ class Daemon:
 def _has_changed_a_cluster(before: Fleet, now: Fleet) -> bool:
     pairs = ((before.clusters.get(name, it), it) for name, it in now.clusters.items())
     return any((old.target, old.place) != (new.target, new.place) for old, new in pairs)
+
+
+def _in_background(task: Callable[[], None]) -> Loop:
+    """Runs `task` once, in a thread that the caller need not wait for."""
+    loop = Loop("stopping", lambda: None, cleanup=task)
+    loop.stop()
+    loop.start()
+    return loop

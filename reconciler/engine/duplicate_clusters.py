@@ -3,8 +3,10 @@
 import threading
 import time
 from contextlib import closing, suppress
+from functools import partial
 from typing import NamedTuple
 
+from reconciler import threads
 from reconciler.cluster import namespaces
 from reconciler.cluster.errors import ClusterError
 from reconciler.engine.fleet import Cluster, Fleet
@@ -29,11 +31,13 @@ class DuplicateDetector:
         self._awaited: dict[str, float] = {}
         self._uids: dict[str, tuple[str, str]] = {}  # With the server that it was read from.
         self._index: _Index | None = None
+        self._checked: set[str] = set()  # Those that have waited once for the others' UIDs.
 
     def expect(self, name: str) -> None:
         with self._changed:
             self._awaited[name] = time.monotonic() + _IDENTIFY_SECONDS
             self._uids.pop(name, None)
+            self._checked.discard(name)
             self._index = None
 
     def answer(self, cluster: Cluster, uid: str | None) -> None:
@@ -41,6 +45,8 @@ class DuplicateDetector:
         with self._changed:
             self._awaited.pop(cluster.name, None)
             if uid is not None and cluster.access:
+                if self._uid(cluster) != uid:
+                    self._checked.discard(cluster.name)
                 self._uids[cluster.name] = (cluster.access.server, uid)
                 self._index = None
             self._changed.notify_all()
@@ -51,9 +57,23 @@ class DuplicateDetector:
             uid = namespaces.cluster_uid(api)
         self.answer(cluster, uid)
 
-    def duplicate_of(self, cluster: Cluster, fleet: Fleet, timeout: float) -> str | None:
+    def ask_all(self, cluster: Cluster, fleet: Fleet, timeout: float) -> None:
+        """Asks the targets that no pass has identified, such as those that --cluster leaves out."""
         with self._changed:
-            while (left := max(self._awaited.values(), default=0) - time.monotonic()) > 0:
+            if cluster.name in self._checked or not self._uid(cluster):
+                return
+            for other in self._index_of(fleet).unidentified:
+                if other.name not in self._awaited and cluster.target.overlaps(other.target):
+                    self.expect(other.name)
+                    threads.try_start("identify", partial(self.ask, other, timeout))
+
+    def duplicate_of(self, cluster: Cluster, fleet: Fleet, timeout: float) -> str | None:
+        """Only a cluster's first check waits for others. One that joins later checks itself."""
+        with self._changed:
+            is_first = cluster.name not in self._checked
+            while (
+                is_first and (left := max(self._awaited.values(), default=0) - time.monotonic()) > 0
+            ):
                 self._changed.wait(left)
         ours, index = self._uid(cluster), self._index_of(fleet)
         at_its_address = index.by_server.get(cluster.access.server, []) if cluster.access else []
@@ -61,11 +81,24 @@ class DuplicateDetector:
             if other.name == cluster.name or not cluster.target.overlaps(other.target):
                 continue
             if self._uid(other) is None:
+                if not is_first:
+                    continue
                 self.ask(other, timeout)
             # One address can lead to many clusters, so UIDs decide where both are known.
             if not ours or not (theirs := self._uid(other)) or theirs == ours:
                 return other.name
+        self._checked.add(cluster.name)
         return None
+
+    def _resembling(self, cluster: Cluster) -> list[str]:
+        """Returns the other clusters with this one's UID or, where a UID is hidden, its address."""
+        with self._changed:
+            address, ours = self._uids.get(cluster.name, ("", ""))
+            return [
+                name
+                for name, (server, uid) in self._uids.items()
+                if name != cluster.name and (uid == ours if uid and ours else server == address)
+            ]
 
     def _index_of(self, fleet: Fleet) -> _Index:
         """The index is cached, or every pass would loop over all clusters."""

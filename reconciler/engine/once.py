@@ -3,7 +3,10 @@
 import threading
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import closing, suppress
+from functools import partial
 
+from reconciler import threads
+from reconciler.engine import recreate
 from reconciler.engine.cluster_pass import reconcile_cluster, unreachable_report
 from reconciler.engine.cluster_state import ClusterCache
 from reconciler.engine.context import ReconcileContext
@@ -11,7 +14,7 @@ from reconciler.engine.copy_sources import SourceReader
 from reconciler.engine.duplicate_clusters import DuplicateDetector
 from reconciler.engine.fleet import Cluster, Fleet
 from reconciler.engine.fleet_state import ClusterProgress, FleetStateReader
-from reconciler.model.errors import Problem
+from reconciler.model.errors import Problem, ReconcilerError
 from reconciler.model.identity import SecretAddress
 from reconciler.model.report import ClusterReport, ClusterState, Report
 from reconciler.model.wanted import Blocked, CopySource
@@ -20,7 +23,7 @@ from reconciler.model.wanted import Blocked, CopySource
 def reconcile_once(context: ReconcileContext, clusters: Sequence[Cluster]) -> Report:
     """After an interrupt, the writes in flight finish and the rest are reported as not done."""
     reports: dict[str, ClusterReport] = {}
-    interrupted = threading.Event()
+    interrupted, have_started = threading.Event(), False
     with closing(_OnceFleetState(clusters)) as fleet_state:
 
         def work(cluster: Cluster) -> None:
@@ -29,20 +32,24 @@ def reconcile_once(context: ReconcileContext, clusters: Sequence[Cluster]) -> Re
             finally:
                 fleet_state.leave(cluster)
 
-        workers = [threading.Thread(target=work, args=(it,), daemon=True) for it in clusters]
-        for worker in workers:
-            worker.start()
         try:
+            for cluster in clusters:
+                if not threads.try_start(f"cluster {cluster.name}", partial(work, cluster)):
+                    error = ReconcilerError(threads.NO_THREAD)
+                    reports[cluster.name] = unreachable_report(cluster, error, None)
+                    fleet_state.leave(cluster)
+            have_started = True
             for cluster in clusters:  # Decrypt while the workers wait for their lists.
                 if cluster.state is ClusterState.OK and not context.options.releasing:
                     # The worker reports the error. Raising here could interrupt a recreate.
                     with suppress(Exception):
                         context.catalog_for(cluster.name).layers_for(cluster.target)
-            for worker in workers:
-                while worker.is_alive():
-                    worker.join(0.5)  # A signal that went to another thread is seen only then.
+            fleet_state.await_all()
         except KeyboardInterrupt:
             interrupted.set()
+            if not have_started:
+                recreate.await_all()
+                raise
             fleet_state.await_all()
     in_order = [reports[cluster.name] for cluster in clusters]
     snapshot = context.catalog.snapshot
@@ -126,9 +133,9 @@ class _OnceFleetState(FleetStateReader):
         self._left[cluster.name].set()
 
     def await_all(self) -> None:
-        # After an interrupt, `Thread.join` can return while its thread still runs.
         for left in self._left.values():
-            left.wait()
+            while not left.wait(0.5):  # A signal that went to another thread is seen only then.
+                pass
 
     def copy_sources(
         self, cluster: str, addresses: Collection[SecretAddress], context: ReconcileContext

@@ -1,12 +1,16 @@
 """Deletes a Secret and creates its replacement. If the create fails, it restores the old one."""
 
+import threading
 from contextlib import suppress
 
 from reconciler.cluster import secrets
-from reconciler.cluster.api import Api
+from reconciler.cluster.api import Api, Object
 from reconciler.cluster.errors import ClusterError, Refused, Unreachable
 from reconciler.model.observed import Live
 from reconciler.model.write import Write
+
+_begun: list[Live] = []  # The recreates under way in this process.
+_changed = threading.Condition()
 
 
 class RecreateFailed(ClusterError):
@@ -15,8 +19,31 @@ class RecreateFailed(ClusterError):
         self.live = live  # What is there now, as far as is known.
 
 
+def in_progress() -> bool:
+    return bool(_begun)
+
+
+def await_all() -> None:
+    """Returns once no Secret is between its delete and its create. Stop the writes first."""
+    with _changed:
+        _changed.wait_for(lambda: not _begun)
+
+
 def recreate(api: Api, live: Live, write: Write) -> Live | None:
+    """Once the delete has been sent, the rest is sent even if writing has been stopped."""
     old = secrets.fetch_as_planned(api, live)
+    with _changed:
+        _begun.append(live)
+    try:
+        api.check_may_write()  # Only now, so that whoever stops us after it finds us listed.
+        return _replace(api, live, old, write)
+    finally:
+        with _changed:
+            _begun.remove(live)
+            _changed.notify_all()
+
+
+def _replace(api: Api, live: Live, old: Object, write: Write) -> Live | None:
     _delete(api, live)
     try:
         return secrets.create(api, live.id, write, dry_run=False, vital=True)
@@ -49,7 +76,7 @@ def _delete(api: Api, live: Live) -> None:
     """Raises only if the old Secret is known to be there, or someone else has changed it."""
     for is_first in (True, False):
         try:
-            return secrets.delete(api, live, dry_run=False)
+            return secrets.delete(api, live, dry_run=False, vital=True)
         except ClusterError as error:
             refused = isinstance(error, Refused) and not (error.is_transient or error.resent)
             if refused and is_first:

@@ -25,7 +25,8 @@ class Progress:
 
     def __enter__(self) -> Self:
         if is_terminal(self._stream):
-            self._drawer.start()
+            with suppress(RuntimeError):  # Without a thread, the run goes on without bars.
+                self._drawer.start()
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -3,7 +3,9 @@
 import threading
 import time
 from collections.abc import Callable, Collection, Mapping
+from functools import partial
 
+from reconciler import threads
 from reconciler.daemon.controller.copy_sources import CopySourceWatcher
 from reconciler.engine.context import ReconcileContext
 from reconciler.engine.duplicate_clusters import DuplicateDetector
@@ -33,11 +35,17 @@ class _LiveDuplicateDetector(DuplicateDetector):
             for other in self._index_of(fleet).unidentified:
                 if not self._is_local(other.name) and cluster.target.overlaps(other.target):
                     if other.name not in self._askers:
-                        threading.Thread(
-                            target=self._ask_again, args=(other, timeout), daemon=True
-                        ).start()
+                        threads.start("identify", partial(self._ask_again, other, timeout))
                     self._askers.setdefault(other.name, set()).add(cluster.name)
         return duplicate
+
+    def answer(self, cluster: Cluster, uid: str | None) -> None:
+        """Wakes the clusters that this one may duplicate, since they have not waited for it."""
+        before = self._uid(cluster)
+        super().answer(cluster, uid)
+        if uid is not None and uid != before:
+            for name in self._resembling(cluster):
+                self._wake(name)
 
     def _ask_again(self, cluster: Cluster, timeout: float) -> None:
         """Runs in its own thread, so that an unreachable cluster does not slow the others."""
@@ -48,7 +56,7 @@ class _LiveDuplicateDetector(DuplicateDetector):
                 self.ask(cluster, timeout)
         finally:
             with self._changed:
-                askers = self._askers.pop(cluster.name)
+                askers = self._askers.pop(cluster.name, set())
         for asker in askers if self._uid(cluster) else ():
             self._wake(asker)
 
@@ -100,9 +108,7 @@ class LiveFleetState(FleetStateReader):
                 self._wait_until[asker] = (ours, time.monotonic() + _WAIT_SECONDS)
             if name not in self._local and name not in self._remote and name not in self._reading:
                 self._reading.add(name)
-                threading.Thread(
-                    target=self._read_remote, args=(cluster, context), daemon=True
-                ).start()
+                threads.start("read cluster", partial(self._read_remote, cluster, context))
 
             def current() -> ClusterProgress | None:
                 progress = self._local.get(name) or self._remote.get(name)
@@ -129,7 +135,7 @@ class LiveFleetState(FleetStateReader):
                 self._changed.notify_all()
             time.sleep(_REMOTE_CACHE_SECONDS)
             with self._changed:
-                del self._remote[cluster.name]
+                self._remote.pop(cluster.name, None)
 
     def _wake_askers(self, cluster: str) -> None:
         for asker in self._askers.pop(cluster, ()):

@@ -23,6 +23,7 @@ from reconciler.model.report import ClusterReport, ClusterState
 _POLL_SECONDS = 15.0
 _REST_AFTER_FAILURE = 1.0
 _HEAD_START_SECONDS = 2.0
+_LAST_EVENTS_SECONDS = 1.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -159,5 +160,6 @@ class Worker:
         self._publish(report)
 
     def _close(self) -> None:
+        self._events.flush(time.monotonic() + _LAST_EVENTS_SECONDS)
         self._connection.close()
         self._services.fleet_state.sources.forget(self.name)

@@ -56,6 +56,10 @@ class EventRecorder:
             if it.change and it.kind is not Kind.ENDED
         )
 
+    def flush(self, until: float) -> None:
+        """Sends what is waiting, even though the worker may no longer write Secrets."""
+        self._queue.flush(until)
+
     def _send(self, batch: list[_Event]) -> None:
         batch.sort(key=lambda it: not (it.is_warning or it.change.action in DELETIONS))
         for cache, change, uid, revision, is_warning in batch[:_MOST_AT_ONCE]:
@@ -68,6 +72,7 @@ class EventRecorder:
                     reason,
                     _message(change, revision),
                     warning=is_warning,
+                    vital=self._queue.hurry.is_set(),
                 )
             except ClusterError as error:
                 if isinstance(error, Stopped):  # Later ones may use a newer connection.

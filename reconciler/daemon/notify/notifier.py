@@ -1,7 +1,6 @@
 """Sends notifications of deletions, and of holds, failures and outages that start or end."""
 
 import logging
-import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from functools import partial
@@ -37,7 +36,10 @@ class Notifier:
                 self._queues.setdefault(receiver, queue).put(notable)
 
     def flush(self, until: float) -> None:
-        for queue in list(self._queues.values()):
+        queues = list(self._queues.values())
+        for queue in queues:  # All at once, or a silent receiver would use up the others' time.
+            queue.hurry.set()
+        for queue in queues:
             queue.flush(until)
 
     def _deliver(self, receiver: NotificationSettings, transitions: list[Transition]) -> None:
@@ -52,7 +54,7 @@ class Notifier:
                 send(read_line(receiver.url_file, "notifications.url_file"), body)
             except ReconcilerError as error:
                 if pause and isinstance(error, HttpFailure) and error.is_transient:
-                    time.sleep(pause)
+                    self._queues[receiver].hurry.wait(pause)
                     continue
                 facts = {
                     "url_file": str(receiver.url_file),
@@ -111,15 +113,23 @@ def _event(transition: Transition) -> dict[str, object]:
 
 
 def _slack_message(owner: str, transitions: Sequence[Transition]) -> dict[str, object]:
-    groups: dict[tuple[str, str | None], list[str]] = {}
+    last_line: dict[str | None, int] = {}
+    line_of: dict[tuple[str, str | None], int] = {}
+    groups: list[tuple[str, str | None, list[str]]] = []
     for item in sorted(transitions, key=lambda it: it.kind is not Kind.WRITTEN):
         subject = "/".join(
             filter(None, [item.cluster, str(item.change.id) if item.change else None])
         )
-        groups.setdefault((_headline(item), item.reason), []).append(subject)
+        # Like events share a line, unless that would put one before an earlier one on its subject.
+        kind, about = (_headline(item), item.reason), subject or item.reason
+        if line_of.get(kind, -1) <= last_line.get(about, -1):
+            line_of[kind] = len(groups)
+            groups.append((*kind, []))
+        last_line[about] = line_of[kind]
+        groups[line_of[kind]][2].append(subject)
     lines = [
         " ".join(filter(None, [f"{headline}:", _code(some(subjects, 5)), _code(reason or "")]))
-        for (headline, reason), subjects in groups.items()
+        for headline, reason, subjects in groups
     ]
     if len(lines) > _SLACK_LINES:
         lines[_SLACK_LINES:] = [f"and {len(lines) - _SLACK_LINES} more; see `reconcile status`"]

@@ -20,6 +20,7 @@ from wsgiref.types import StartResponse, WSGIApplication
 from cheroot import wsgi
 from cheroot.server import HTTPConnection
 
+from reconciler import threads
 from reconciler.config.fields import Address
 from reconciler.model.errors import ConfigError, describe
 
@@ -76,7 +77,7 @@ class Listener:
     def start(self) -> None:
         if not self._server.ready:
             self.bind()
-        threading.Thread(target=self._server.serve, name="http-listener", daemon=True).start()
+        threads.start("http-listener", self._server.serve)
 
     def stop(self) -> None:
         self._server.stop()
@@ -119,7 +120,8 @@ class _ThreadPerConnection:
             self._open.append(connection)
             if len(self._open) > MOST_CONNECTIONS:
                 _hang_up(self._open.pop(0), socket.SHUT_RDWR)
-        threading.Thread(target=self._serve, args=(connection,), name="http", daemon=True).start()
+        if not threads.try_start("http", lambda: self._serve(connection)):
+            self._serve(connection)  # Probes are still answered, one at a time.
 
     def stop(self, _timeout: float) -> None:
         with self._lock:

@@ -61,7 +61,12 @@ class StatusPublisher:
         return transitions
 
     def publish_problems(
-        self, origin: str | None, problems: Sequence[Problem], warnings: Sequence[Problem]
+        self,
+        origin: str | None,
+        problems: Sequence[Problem],
+        warnings: Sequence[Problem],
+        *,
+        announce: bool = True,
     ) -> None:
         """Announces each problem once, however many clusters report it."""
         with self._lock:
@@ -76,7 +81,8 @@ class StatusPublisher:
                 all_warnings - self._warnings,
             )
             self._problems, self._warnings = all_problems, all_warnings
-        self._dispatch(transitions)
+            if announce:  # Under the lock, or a problem's end could overtake its start.
+                self._dispatch(transitions)
         for warning in new_warnings:
             log.warning("warning", extra={"facts": {"reason": str(warning)}})
 
@@ -84,7 +90,8 @@ class StatusPublisher:
         self._histories.pop(cluster, None)
         self._store.remove(cluster)
         self.metrics.forget(cluster)
-        self.publish_problems(cluster, (), ())
+        # A cluster that has moved to another replica still has its problems.
+        self.publish_problems(cluster, (), (), announce=not self._store.serves(cluster))
 
     def _dispatch(self, transitions: list[Transition]) -> None:
         if not transitions:

@@ -53,6 +53,10 @@ class StatusStore:
                 self._fetched_since[report.name] = set(list(self._revisions)[-1:])
         return before
 
+    def serves(self, cluster: str) -> bool:
+        """Whether this daemon or one of its replicas is to reconcile the cluster."""
+        return cluster in self._state().chosen
+
     def remove(self, cluster: str) -> None:
         with self._lock:
             self._local.pop(cluster, None)

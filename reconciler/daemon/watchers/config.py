@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from reconciler import threads
 from reconciler.cluster.errors import Unreachable
 from reconciler.cluster.kubeconfig import Kubeconfig
 from reconciler.config.fleet import ClusterSettings
@@ -54,13 +55,17 @@ class FileWatch:
             return False
         self.stop()
         self._paths, self._stop = wanted, threading.Event()
-        bursts = changes(wanted, self._stop, self._recursive)
+        stop = self._stop
+        unread = [changes(wanted, stop, self._recursive)]
 
         def relay() -> None:
-            for _ in bursts:
+            if not unread:  # The thread has died, and may have missed a change.
+                unread.append(changes(wanted, stop, self._recursive))
+                self._on_change()
+            for _ in unread.pop():
                 self._on_change()
 
-        threading.Thread(target=relay, name="files", daemon=True).start()
+        threads.start("files", relay)
         return True
 
     def stop(self) -> None:

@@ -27,19 +27,20 @@ def flux_tree(folder, rounds):
         config = configure(corpus, one_cluster(server), layers=_LAYERS)
         once(config, f"{_APPS} created", "--apply")
 
-        def build_each():
-            with ThreadPoolExecutor(2) as pool:
+        def build_each(at_a_time):
+            with ThreadPoolExecutor(at_a_time) as pool:
                 list(pool.map(lambda it: peers.flux_build(corpus.repo, it), objects))
 
         def measure():
             ours = sorted(once(config, f"{_APPS} unchanged").seconds for _ in range(5))[2]
-            return {"ours": ours, "flux": timed(build_each)}
+            return {"ours": ours, 1: timed(lambda: build_each(1)), 2: timed(lambda: build_each(2))}
 
         took = medians(rounds, measure)
     work = f"Preview of {_APPS} Flux Kustomizations"
-    yield faster(work, took["ours"], "`flux build` of each", took["flux"], 10)
+    yield faster(work, took["ours"], "`flux build` of each", took[1], 10)
+    yield faster(work, took["ours"], "the same, two at a time", took[2])
     took = medians(5 * rounds, lambda: _whole_and_push(corpus))
-    yield faster("Building them after a one-file push", took["push"], "all", took["whole"])
+    yield faster("Their build after a one-file push", took["push"], "from nothing", took["whole"])
 
 
 def _whole_and_push(corpus):

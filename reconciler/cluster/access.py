@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from math import inf
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -36,6 +37,16 @@ class Access:
     plugin: Plugin | None = None
     provider: str | None = None  # A legacy auth-provider entry, as JSON.
     impersonation: tuple[tuple[str, str], ...] = ()  # Headers.
+    user_origin: tuple[Path, str] | None = None  # The kubeconfig and user that hold `provider`.
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Credentials:
+    authorization: str | None
+    certificate: bytes | None
+    key: bytes | None
+    renew_at: float = inf  # Unix time.
+    expires_at: float = 0  # Until then they stay in use if renewal fails.
 
 
 def normal_server(url: str) -> str:

@@ -1,4 +1,4 @@
-"""Legacy `auth-provider` entries, such as oidc, through the kubernetes library."""
+"""Legacy `auth-provider` entries other than oidc, through the kubernetes library."""
 
 import json
 import threading

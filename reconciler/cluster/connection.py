@@ -11,8 +11,7 @@ from urllib.parse import unquote, urlsplit
 import urllib3
 from urllib3.exceptions import InsecureRequestWarning
 
-from reconciler.cluster.access import Access
-from reconciler.cluster.credentials import Credentials
+from reconciler.cluster.access import Access, Credentials
 from reconciler.cluster.errors import Unreachable
 
 _IDLE_CONNECTIONS = 10

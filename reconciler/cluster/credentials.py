@@ -3,14 +3,16 @@
 import base64
 import json
 import os
+import threading
 import time
-from dataclasses import dataclass
+from dataclasses import replace
 from datetime import datetime
 from math import inf
 from subprocess import TimeoutExpired
 
 from reconciler import process
 from reconciler.cluster.access import Access, Plugin
+from reconciler.cluster.access import Credentials as Credentials
 from reconciler.cluster.errors import Unreachable
 from reconciler.formats.credentials import read_token
 
@@ -18,12 +20,7 @@ _TOKEN_FILE_SECONDS = 60
 _PROVIDER_SECONDS = 300
 
 
-@dataclass(frozen=True, slots=True, repr=False)
-class Credentials:
-    authorization: str | None
-    certificate: bytes | None
-    key: bytes | None
-    renew_at: float = inf  # Unix time.
+_oidc_lock = threading.Lock()
 
 
 def obtain(access: Access, timeout: float) -> Credentials:
@@ -34,6 +31,12 @@ def obtain(access: Access, timeout: float) -> Credentials:
     if access.plugin and not access.authorization:
         return _from_plugin(access, access.plugin, timeout)
     if access.provider and not access.authorization:
+        if json.loads(access.provider).get("name") == "oidc":
+            from reconciler.cluster.oidc import log_in
+
+            with _oidc_lock:  # A refresh token may be good for one use only.
+                found = log_in(access, timeout)
+            return replace(found, certificate=access.certificate, key=access.key)
         from reconciler.cluster.auth_provider import authorization
 
         renew_at = time.time() + _PROVIDER_SECONDS

@@ -20,6 +20,7 @@ from reconciler.model.errors import Unreadable
 
 Entry = Mapping[str, Any]
 
+_ORIGIN = "defined in"  # Added to each entry: its file and its name there.
 _PATH_FIELDS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 # Other variables, such as PATH and LD_PRELOAD, would choose what an allowed command runs.
 _HARMLESS_VARIABLES = ("AWS_", "AZURE_", "AAD_", "ARM_")
@@ -32,6 +33,10 @@ def default_paths() -> list[Path]:
     )
 
 
+def parse_document(raw: bytes) -> Any:
+    return next(filter(None, load_documents(raw)), {})
+
+
 class Kubeconfig:
     """One or more kubeconfig files. As in kubectl, the first to define a name wins."""
 
@@ -41,7 +46,7 @@ class Kubeconfig:
         self._entries: dict[tuple[str, str], Entry] = {}
         for path, raw in contents:
             with well_formed(label):
-                self._add(path, next(filter(None, load_documents(raw)), {}))
+                self._add(path, parse_document(raw))
 
     @classmethod
     def from_files(cls, paths: Sequence[Path]) -> "Kubeconfig":
@@ -68,6 +73,7 @@ class Kubeconfig:
         for kind in ("cluster", "user", "context"):
             for item in document.get(kind + "s") or ():
                 entry = dict(item.get(kind) or {})
+                entry[_ORIGIN] = path and (path, _name(item["name"]))
                 if path:
                     entry |= {it: path.parent / entry[it] for it in _PATH_FIELDS if entry.get(it)}
                     if os.sep in (command := (entry.get("exec") or {}).get("command", "")):
@@ -137,6 +143,8 @@ def access_of(cluster: Entry, user: Entry) -> Access:
     certificate, key = _pem(user, "client-certificate"), _pem(user, "client-key")
     if bool(certificate) != bool(key):  # Going on would be going on as someone else.
         raise Unreadable("its user has only one of a client certificate and key; add the other")
+    if provider := user.get("auth-provider"):
+        provider = {"name": provider["name"], "config": dict(provider.get("config") or {})}
     with _field("`server` is not an http(s) address; correct it"):
         server = normal_server(cluster["server"])
     return Access(
@@ -150,8 +158,9 @@ def access_of(cluster: Entry, user: Entry) -> Access:
         authorization=authorization,
         token_file=user.get("tokenFile") or None,
         plugin=_plugin(user["exec"]) if user.get("exec") else None,
-        provider=json.dumps(user["auth-provider"]) if user.get("auth-provider") else None,
+        provider=json.dumps(provider) if provider else None,
         impersonation=tuple(impersonation),
+        user_origin=user.get(_ORIGIN) if provider else None,
     )
 
 

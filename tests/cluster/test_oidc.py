@@ -1,0 +1,53 @@
+"""The legacy `oidc` auth-provider, against a stand-in issuer and beside the real kubectl."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import yaml
+
+from reconciler.cluster.errors import Unreachable
+from tests.cluster.clients import kubectl_user, new_account, our_user
+from tests.support.identity import OidcIssuer
+
+
+@pytest.fixture
+def issuer(cluster):
+    name, issue = new_account(cluster)
+    with OidcIssuer(cluster.authority, issue, secret="s3cret") as running:
+        running.username = name
+        yield running
+
+
+def test_an_issuer_that_is_not_trusted_is_sent_nothing(cluster, issuer, monkeypatch):
+    file = cluster.kubeconfig_for(issuer.user(idp_certificate_authority=None))
+    with pytest.raises(Unreachable, match=r"not trusted.*set idp-certificate-authority"):
+        our_user(file)
+    assert (kubectl_user(file), issuer.paths) == (None, [])
+
+    monkeypatch.setenv("SSL_CERT_FILE", str(issuer.ca_file))
+    user = issuer.user(idp_certificate_authority=None)
+    assert our_user(cluster.kubeconfig_for(user)) == issuer.username
+
+
+@pytest.mark.parametrize("secret", ["s3cret", None])
+@pytest.mark.parametrize("dump", [yaml.safe_dump, json.dumps])
+@pytest.mark.parametrize("changes", [{}, {"id_token": None}])
+def test_kubectl_stays_logged_in_after_we_renew(cluster, issuer, tmp_path, secret, dump, changes):
+    issuer.secret = secret
+    file, link = cluster.kubeconfig_for(issuer.user(**changes)), tmp_path / "link"
+    file.write_text(dump(yaml.safe_load(file.read_text())) + "\n# é\n" * (dump is yaml.safe_dump))
+    link.symlink_to(file)
+    with ThreadPoolExecutor() as threads:
+        assert set(threads.map(our_user, [link] * 4)) == {issuer.username}
+    assert (kubectl_user(link), issuer.refreshes) == (issuer.username, 1)
+    assert issuer.refresh_token in file.read_text()
+    assert ("# é" in file.read_text()) == (dump is yaml.safe_dump)
+    assert (link.is_symlink(), file.stat().st_mode & 0o777) == (True, 0o600)
+
+
+def test_a_refused_refresh_token_is_not_quoted(cluster, issuer):
+    file = cluster.kubeconfig_for(issuer.user(refresh_token="hunter2"))
+    with pytest.raises(Unreachable, match=r"client 'cli'.*refused.*log in again") as caught:
+        our_user(file)
+    assert "hunter2" not in str(caught.value)

@@ -37,6 +37,16 @@ def needs_sops(recipient: str) -> bool:
     return recipient.startswith("age1") and "1" in recipient[4:]
 
 
+def wrap(recipient: str, share: bytes) -> str:
+    import pyrage
+
+    kind = pyrage.ssh if recipient.startswith("ssh-") else pyrage.x25519
+    try:
+        return pyrage.encrypt(share, [kind.Recipient.from_str(recipient)], armored=True).decode()
+    except pyrage.RecipientError:
+        raise Failed("not a valid age or SSH public key; correct it in .sops.yaml") from None
+
+
 class Identities:
     """The age identities that were found, and a note on each file or variable searched."""
 
@@ -168,9 +178,7 @@ class Courier:
         self.recipient = str(self.identity.to_public())
 
     def wrap(self, data_key: bytes) -> str:
-        import pyrage
-
-        return pyrage.encrypt(data_key, [self.identity.to_public()], armored=True).decode()
+        return wrap(self.recipient, data_key)
 
     def unwrap(self, enc: str) -> bytes:
         import pyrage

@@ -3,6 +3,7 @@
 from codecs import BOM_UTF8
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -39,7 +40,7 @@ class Decryptor:
         results: list[list[object] | Unreadable] = []
         for file in files:
             try:
-                results.append(file.assemble(_open_parts(file, keys)))
+                results.append(file.assemble(_open_parts(file, keys)[1]))
             except Unreadable as error:
                 results.append(_detached(error))
         return results
@@ -63,12 +64,25 @@ class Decryptor:
             ) from None
         return print_plain(file, copies[0], data_key)
 
+    def unlock(self, file: SopsFile) -> tuple[SopsFile, list[bytes]]:
+        """Returns the file as it could be verified, and the data key of each of its parts."""
+        keys = self._data_keys.recover(part.metadata.lock for part in file.parts)
+        try:
+            verified, _ = _open_parts(file, keys)
+        except Unreadable as error:
+            raise _detached(error) from None
+        return verified, [_data_key(part, keys) for part in verified.parts]
+
+    @property
+    def gnupg_home(self) -> Path | None:
+        return self._settings.gnupg_home
+
     def watched_paths(self) -> list[Path]:
         """Returns the key files and folders that decryption reads. Some may not exist."""
         return [*age.key_files(self._settings.age_files), *pgp.key_paths(self._settings.gnupg_home)]
 
 
-def _open_parts(file: SopsFile, keys: _Keys) -> dict[int, object]:
+def _open_parts(file: SopsFile, keys: _Keys) -> tuple[SopsFile, dict[int, object]]:
     copies: dict[int, object] = {}
     errors = []
     for part in file.parts:
@@ -77,12 +91,13 @@ def _open_parts(file: SopsFile, keys: _Keys) -> dict[int, object]:
         except Unreadable as error:
             errors.append(error)
     if not errors:
-        return copies
+        return file, copies
     if unmarked := _without_bom(file):
         return _open_parts(unmarked, keys)
     if _is_joined(file):  # Perhaps only in looks: sops reads no sops block but the first.
         with suppress(Unreadable):
-            return _open(file, _whole(file), _data_key(file.parts[0], keys))
+            copies = _open(file, _whole(file), _data_key(file.parts[0], keys))
+            return replace(file, parts=[_whole(file)]), copies
     # A part that cannot be trusted matters more than one that cannot be opened.
     raise min(errors, key=lambda error: isinstance(error, NoKey))
 

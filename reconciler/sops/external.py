@@ -1,4 +1,4 @@
-"""Unwraps KMS, Vault and plugin keys through the sops binary, if the config allows them.
+"""Uses KMS, Vault and plugin keys through the sops binary. The config must allow unwrapping.
 
 sops never sees the file. It gets a stub with one allowed key entry, and `updatekeys` wraps that
 entry's content anew for a `Courier`. Decryption, the MAC and key groups stay in this process.
@@ -6,13 +6,14 @@ entry's content anew for a `Courier`. Decryption, the MAC and key groups stay in
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from reconciler.sops.age import Courier
 from reconciler.sops.metadata import KINDS, WrappedKey
 from reconciler.sops.process import Failed, Refused, inherited_environment, run_sops
+from reconciler.sops.rules import RULE_FIELDS
 
 if TYPE_CHECKING:
     from reconciler.config.source import ExternalKeySettings
@@ -57,33 +58,58 @@ def permit(key: WrappedKey, allowed: "ExternalKeySettings") -> WrappedKey:
 
 
 def unwrap(key: WrappedKey, age_identities: Sequence[str]) -> bytes:
-    """Has sops unwrap a permitted key. Only ciphertext is written to the temporary folder."""
-    import tempfile
-
+    """Has sops unwrap a permitted key."""
     entry = dict(zip(KINDS[key.kind], key.names, strict=True))
-    stub = {
-        key.kind: [{**entry, "enc": key.enc, "created_at": _ANY_TIME, **_context(key)}],
-        "lastmodified": _ANY_TIME,
-        "mac": "",
-        "version": "3.9.0",
-    }
+    held = {key.kind: [{**entry, "enc": key.enc, "created_at": _ANY_TIME, **_context(key)}]}
     courier = Courier()
-    env = inherited_environment()
     try:
-        with tempfile.TemporaryDirectory(prefix="reconciler-sops-") as folder:
-            file, config = Path(folder, "key.json"), Path(folder, "rules.yaml")
-            file.write_text(json.dumps({"sops": stub}))
-            config.write_text(json.dumps({"creation_rules": [{"age": courier.recipient}]}))
-            if key.kind == "age":
-                env |= {"SOPS_AGE_KEY_FILE": "/dev/stdin", "XDG_CONFIG_HOME": folder}
-            arguments = ["--config", str(config), "updatekeys", "--yes", str(file)]
-            run_sops(arguments, "\n".join(age_identities).encode(), env)
-            return courier.unwrap(json.loads(file.read_bytes())["sops"]["age"][0]["enc"])
+        updated = _update_keys(held, {"age": [courier.recipient]}, age_identities, "age")
     except Refused:
         raise Failed(
             "sops could not decrypt it: check the credentials and that the key is reachable; "
             "run `sops decrypt` for details"
         ) from None
+    return courier.unwrap(updated["enc"])
+
+
+def wrap(key: WrappedKey, share: bytes) -> dict[str, Any]:
+    """Has sops encrypt a data key or a share. Returns the key's entry for the sops block."""
+    courier = Courier()
+    held = {"age": [{"recipient": courier.recipient, "enc": courier.wrap(share)}]}
+    named: object = key.id
+    if key.kind in RULE_FIELDS:
+        named = dict(zip(RULE_FIELDS[key.kind], key.names, strict=True)) | _context(key)
+    group = {key.kind.replace("azure_kv", "azure_keyvault"): [named]}
+    try:
+        return _update_keys(held, group, [str(courier.identity)], key.kind)
+    except Refused:
+        raise Failed(
+            "sops could not use it: check the credentials and that the key is reachable; "
+            "run `sops encrypt` for details"
+        ) from None
+
+
+def _update_keys(
+    held: Mapping[str, object], group: object, age_identities: Sequence[str], kind: str
+) -> dict[str, Any]:
+    """Returns the new entry for the key in `group`. Only ciphertext is written to the disk."""
+    import tempfile
+
+    stub = {**held, "lastmodified": _ANY_TIME, "mac": "", "version": "3.9.0"}
+    env = inherited_environment()
+    try:
+        with tempfile.TemporaryDirectory(prefix="reconciler-sops-") as folder:
+            file, config = Path(folder, "key.json"), Path(folder, "rules.yaml")
+            file.write_text(json.dumps({"sops": stub}))
+            config.write_text(json.dumps({"creation_rules": [{"key_groups": [group]}]}))
+            if "age" in held:
+                env |= {"SOPS_AGE_KEY_FILE": "/dev/stdin"}
+            if "age" in held and kind == "age":  # Other kinds may keep their credentials there.
+                env |= {"XDG_CONFIG_HOME": folder}
+            arguments = ["--config", str(config), "updatekeys", "--yes", str(file)]
+            run_sops(arguments, "\n".join(age_identities).encode(), env)
+            entry = json.loads(file.read_bytes())["sops"][kind][0]
+            return {**entry, "enc": entry["enc"]}
     except (ValueError, LookupError, TypeError):
         raise Failed("unexpected output from sops: install sops 3.13") from None
     except OSError as error:

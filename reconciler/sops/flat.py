@@ -58,13 +58,18 @@ def read_ini(text: str) -> tuple[list[object], dict[str, Any]]:
 
 def fold(body: Any) -> dict[str, Any]:
     """A body as one document, in which the last of a repeated key wins."""
+    return {key.removeprefix(_BOM): value for key, value in as_mapping(body).items()}
+
+
+def as_mapping(body: Any) -> dict[str, Any]:
+    """As `fold`, but the first name keeps its BOM."""
     document: dict[str, Any] = {}
     for entry in body:
         for key, value in entry.items():
             if isinstance(value, dict):
                 document.setdefault(key, {}).update(value)
             else:
-                document[key.removeprefix(_BOM)] = value
+                document[key] = value
     return document
 
 

@@ -1,8 +1,9 @@
-"""Unwrapping keys with GnuPG."""
+"""Encrypts and decrypts data keys with GnuPG."""
 
 import logging
 import os
 import threading
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from subprocess import TimeoutExpired
@@ -27,7 +28,7 @@ def key_paths(configured_home: Path | None) -> list[Path]:
 
 
 class Gpg:
-    """GnuPG with one home folder. It is first started when a key is unwrapped."""
+    """GnuPG with one home folder. It is first started when it is needed."""
 
     def __init__(self, configured_home: Path | None) -> None:
         self._home = _home(configured_home)
@@ -36,18 +37,30 @@ class Gpg:
         self._running = threading.local()
 
     def unwrap(self, enc: str) -> bytes:
+        result = self._call(lambda gpg: gpg.decrypt(enc.encode(errors="replace")))
+        if not result.ok or not result.data:
+            raise Failed(f"gpg has no unlocked secret key for it in {self._home}")
+        return bytes(result.data)
+
+    def wrap(self, fingerprint: str, share: bytes) -> str:
+        only = ["--no-encrypt-to", "--no-auto-key-locate"]
+        result = self._call(
+            lambda gpg: gpg.encrypt(share, [fingerprint], always_trust=True, extra_args=only)
+        )
+        if not result.ok or not result.data:
+            raise Failed(f"gpg has no usable public key for it in {self._home}; import one")
+        return bytes(result.data).decode()
+
+    def _call(self, operation: Callable[[Any], Any]) -> Any:
         if not self._home.is_dir():
             raise Failed(f"GnuPG's home folder {self._home} is missing: set keys.gnupg_home")
         try:
             with ExitStack() as self._running.children:
-                result = self._connect().decrypt(enc.encode(errors="replace"))
+                return operation(self._connect())
         except TimeoutExpired:
             raise TimedOut("gpg") from None
         except (OSError, ValueError):
             raise Failed("gpg could not be started: install GnuPG, and put it on PATH") from None
-        if not result.ok or not result.data:
-            raise Failed(f"gpg has no unlocked secret key for it in {self._home}")
-        return bytes(result.data)
 
     def _connect(self) -> Any:
         import gnupg

@@ -9,7 +9,7 @@ from typing import Any
 from reconciler.formats import yaml
 from reconciler.formats.text import decode
 from reconciler.model.errors import Unreadable
-from reconciler.sops import flat
+from reconciler.sops import flat, layout
 from reconciler.sops.age import Courier
 from reconciler.sops.file import SopsFile, parse
 from reconciler.sops.process import Failed, run_sops
@@ -17,7 +17,6 @@ from reconciler.sops.values import ENVELOPE, Cipher, float_digits, mac_bytes
 
 _GO_ESCAPES = re.compile("[<>&\u2028\u2029\ud800-\udfff]")
 _STRAY_MARKERS = re.compile(r"\A(?:---\s*\n(?=---))++")  # sops wants metadata in document one.
-_INI_METADATA = re.compile(r"^[ \t]*\[sops\].*\n(?:(?![ \t]*\[).*\n?)*+", re.M)
 
 
 def print_plain(file: SopsFile, first: Any, data_key: bytes) -> bytes:
@@ -129,6 +128,4 @@ def _with_yaml_block(text: str, block: dict[str, Any], entry: dict[str, str]) ->
 
 
 def _with_ini_block(text: str, block: dict[str, Any], entry: dict[str, str]) -> str:
-    fields = {f"age__list_0__map_{name}": value for name, value in entry.items()} | block
-    section = "[sops]\n" + "".join(f'{name} = """{value}"""\n' for name, value in fields.items())
-    return _INI_METADATA.sub(lambda _: section, text.replace("\r\n", "\n"))
+    return layout.with_flat_block("ini", text.replace("\r\n", "\n"), {"age": [entry], **block})

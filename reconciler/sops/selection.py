@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from reconciler.model.errors import Unreadable
 
-_RULES = [
+RULE_NAMES = [
     f"{side}_{test}"
     for side in ("unencrypted", "encrypted")
     for test in ("suffix", "regex", "comment_regex")
@@ -21,7 +21,7 @@ class Selection(NamedTuple):
 
 
 def read_selection(block: Mapping[str, object]) -> Selection:
-    given = [name for name in _RULES if block.get(name)]
+    given = [name for name in RULE_NAMES if block.get(name)]
     if len(given) > 1:
         raise Unreadable(
             f"its sops block has both {given[0]} and {given[1]}; remove the one added by hand"

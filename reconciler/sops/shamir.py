@@ -1,6 +1,13 @@
 """Shamir's secret sharing over GF(2^8), as sops splits a data key among key groups."""
 
+import os
 from collections.abc import Sequence
+
+
+def split(secret: bytes, count: int, threshold: int) -> list[bytes]:
+    """Returns `count` shares, of which any `threshold` give the secret back."""
+    polynomials = [(*os.urandom(threshold - 1), byte) for byte in secret]
+    return [bytes([*(_at(x, it) for it in polynomials), x]) for x in range(1, count + 1)]
 
 
 def combine(shares: Sequence[bytes]) -> bytes:
@@ -14,6 +21,13 @@ def combine(shares: Sequence[bytes]) -> bytes:
         for index, y in enumerate(share[:-1]):
             secret[index] ^= _times(y, weight)
     return bytes(secret)
+
+
+def _at(x: int, coefficients: Sequence[int]) -> int:
+    y = 0
+    for coefficient in coefficients:
+        y = _times(y, x) ^ coefficient
+    return y
 
 
 def _times(a: int, b: int) -> int:

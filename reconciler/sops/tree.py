@@ -76,7 +76,15 @@ class DecryptingWalk(Walk):
             _MAC_ONLY_ENCRYPTED_SEED if metadata.mac_only_encrypted else b""
         )
 
+    def digest(self) -> bytes:
+        """The MAC's plaintext for the documents that were copied."""
+        return self._hash.hexdigest().upper().encode()
+
     def verify(self) -> None:
+        if not self.matches():
+            raise MacMismatch
+
+    def matches(self) -> bool:
         envelope = ENVELOPE.match(self._metadata.mac)
         stored = self._cipher.open(envelope, self._metadata.last_modified) if envelope else None
         if stored is None:
@@ -84,8 +92,7 @@ class DecryptingWalk(Walk):
                 "its MAC cannot be decrypted, so mac or lastmodified was changed without sops; "
                 "restore the file from git's history"
             )
-        if not hmac.compare_digest(stored, self._hash.hexdigest().upper().encode()):
-            raise MacMismatch
+        return hmac.compare_digest(stored, self.digest())
 
     def _encrypted(self, envelope: Any, place: str) -> object:
         plaintext = self._cipher.open(envelope, place)

@@ -1,14 +1,17 @@
 """Single leaves: their `ENC[...]` envelope, and the bytes that they give to the MAC."""
 
 import math
+import os
 import re
-from binascii import a2b_base64
+from binascii import a2b_base64, b2a_base64
 from decimal import Decimal
 
 from reconciler.formats.scalars import rfc3339
 from reconciler.model.value import SecretText, SecretTimestamp
 
 ENVELOPE = re.compile(r"ENC\[AES256_GCM,data:([^,]*),iv:([^,]+),tag:([^,]+),type:(\w+)\]")
+NONCE_BYTES = 32
+_TAG_BYTES = 16
 _BOOLEANS = {
     **dict.fromkeys([b"1", b"t", b"T", b"true", b"True", b"TRUE"], True),
     **dict.fromkeys([b"0", b"f", b"F", b"false", b"False", b"FALSE"], False),
@@ -16,15 +19,16 @@ _BOOLEANS = {
 
 
 class Cipher:
-    """Decrypts `ENC[...]` values with one data key."""
+    """Decrypts and encrypts `ENC[...]` values with one data key."""
 
-    __slots__ = ("_decrypt", "_refusal")
+    __slots__ = ("_decrypt", "_encrypt", "_refusal")
 
     def __init__(self, data_key: bytes) -> None:
         from cryptography.exceptions import InvalidTag
         from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-        self._decrypt = AESGCM(data_key).decrypt
+        cipher = AESGCM(data_key)
+        self._decrypt, self._encrypt = cipher.decrypt, cipher.encrypt
         self._refusal = InvalidTag
 
     def open(self, envelope: re.Match[str], place: str) -> bytes | None:
@@ -38,6 +42,20 @@ class Cipher:
             )
         except (self._refusal, ValueError):
             return None
+
+    def encrypt(self, plaintext: bytes, kind: str, place: str, nonce: bytes = b"") -> str:
+        nonce = nonce or os.urandom(NONCE_BYTES)
+        sealed = self._encrypt(nonce, plaintext, place.encode())
+        data, iv, tag = (
+            b2a_base64(it, newline=False).decode()
+            for it in (sealed[:-_TAG_BYTES], nonce, sealed[-_TAG_BYTES:])
+        )
+        return f"ENC[AES256_GCM,data:{data},iv:{iv},tag:{tag},type:{kind}]"
+
+
+def nonce_of(envelope: re.Match[str]) -> bytes:
+    """The nonce of a value that has been decrypted."""
+    return a2b_base64(envelope[2])
 
 
 def typed(plaintext: bytes, kind: str) -> object:

@@ -9,9 +9,11 @@ from urllib.request import Request, urlopen
 import pytest
 
 from reconciler.sops import NoKey, datakeys, parse, process
+from reconciler.sops.editor import Editor
 from sandbox.process import LOOPBACK, Port, Service
 from tests.sops.cases import add_metadata
 from tests.sops.oracle import CANARY, age_key, password
+from tests.sops.test_editor import rule_of, written
 
 TOKEN = "test-root-token"
 ACCOUNT = "123456789012"
@@ -100,6 +102,18 @@ def foreign(oracle):
 
 def for_vault(oracle, vault, **options):
     return oracle.encrypt(keys={"hc_vault_transit_uri": f"{vault}/v1/transit/keys/main"}, **options)
+
+
+def test_a_written_file_opens_with_vault_and_with_kms(oracle, vault, kms):
+    groups = [{"hc_vault": [f"{vault}/v1/transit/keys/main"]}, {"kms": [{"arn": kms}]}]
+    raw = written(oracle, {"key_groups": groups})
+    assert CANARY in oracle.decrypt(raw).decode()
+    decryptor = oracle.decryptor(external={"hc_vault": [vault], "kms": [kms]})
+    editor = Editor.open(parse("db.yaml", raw), decryptor)
+    editor.rotate(rule_of(oracle, {"hc_vault_transit_uri": groups[0]["hc_vault"][0]}).keys)
+    file = oracle.save("db.yaml", editor.save())
+    oracle.sops("set", file, '["stringData"]["password"]', '"by-sops"')
+    assert password(decryptor, file.read_bytes()) == "by-sops"
 
 
 def test_vault_is_asked_once_for_a_file_and_leaves_nothing_on_disk(

@@ -198,8 +198,11 @@ class RandomFluxTree:
         build = Build(spec)
         if self.chance(0.75):
             inline = {self.pick(["HOST", "APP"]): self.word(parent) for _ in self.some(2)}
-            build.variables |= set(inline)
             sources = [self.source(parent, build, namespace) for _ in self.some(2)]
+            if sources and not build.variables:
+                # With only absent sources Flux would write the placeholders, which we refuse.
+                inline["ZONE"] = "inline"
+            build.variables |= set(inline)
             spec["postBuild"] = {"substitute": inline, "substituteFrom": sources}
         path = self.pick(["./%s", "%s", "./%s/"]) % self.fill(build, depth)
         parent.resources.append(flux_object(name, path, namespace, **spec))

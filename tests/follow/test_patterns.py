@@ -221,3 +221,20 @@ def test_sourceignore_can_bring_back_a_file_of_an_ignored_folder_unlike_git(repo
     )
 
     assert list(wanted(compose(repo, "cluster"))) == ["books/hook"]
+
+
+@pytest.mark.parametrize(("kind", "warns"), [("Kustomization", True), ("Namespace", False)])
+def test_a_resource_set_that_may_deliver_secrets_is_not_passed_over_silently(repo, kind, warns):
+    made = {"kind": kind, "metadata": {"name": "<< inputs.team >>"}}
+    resource_set = {
+        "apiVersion": "fluxcd.controlplane.io/v1",
+        "kind": "ResourceSet",
+        "metadata": {"name": "teams", "namespace": "flux-system"},
+        "spec": {"inputs": [{"team": "books"}], "resources": [made]},
+    }
+    repo.write({"cluster/teams.yaml": resource_set, "cluster/db.yaml": secret("db", "books")})
+
+    desired = compose(repo, "cluster")
+
+    assert (list(wanted(desired)), desired.problems) == (["books/db"], ())
+    assert ("ResourceSet in cluster/teams.yaml" in messages(desired.warnings)) == warns

@@ -24,7 +24,13 @@ from reconciler.definitions.follow.flux_artifacts import (
     artifact_of,
     artifact_refs,
 )
-from reconciler.definitions.follow.flux_specs import SourceRef, folder_of, request_for, revision_of
+from reconciler.definitions.follow.flux_specs import (
+    SourceRef,
+    folder_of,
+    may_make_secrets,
+    request_for,
+    revision_of,
+)
 from reconciler.definitions.follow.flux_variable_sources import VariableSources
 from reconciler.definitions.follow.handover import FLUX_TOOL
 from reconciler.definitions.follow.repos import address
@@ -41,6 +47,7 @@ from reconciler.model.wanted import VariableValues
 KUSTOMIZATION = Kind("Kustomization", "kustomize.toolkit.fluxcd.io")
 
 _GIT = Kind("GitRepository", "source.toolkit.fluxcd.io")
+_RESOURCE_SET = Kind("ResourceSet", "fluxcd.controlplane.io")
 _BOOTSTRAP = "flux-system"
 _WALKS = 20
 
@@ -226,6 +233,10 @@ class _Walk:
             with suppress(Broken):  # Its artifacts stay unknown, so their objects are skipped.
                 refs = artifact_refs(top["spec"], _identity(top, namespace)[0])
                 self.learned.sources |= dict.fromkeys(refs, top["spec"])
+        for resource in self.tree.objects(node, _RESOURCE_SET, built).output.resources:
+            if may_make_secrets(resource.body):
+                cause = "ResourceSets are not expanded, so their Secrets stay with Flux"
+                self.tree.note(f"{_RESOURCE_SET.name} in {resource.file}", cause, warn=True)
         children = []
         for resource in self.tree.children(node, KUSTOMIZATION, built):
             top = Field(resource.file, "", variables.fill(resource.body).body)

@@ -11,6 +11,7 @@ from reconciler.definitions.files import Files, join
 from reconciler.definitions.follow.builds import Request
 from reconciler.definitions.kustomize.fields import Field
 from reconciler.definitions.kustomize.options import BuildOptions, Edit
+from reconciler.definitions.kustomize.resources import Body
 
 # These are no manifests, and may lie in a folder that Flux was bootstrapped with.
 _NEVER_LISTED = (".sops.yaml", DEFAULT_NAME)
@@ -44,6 +45,12 @@ def revision_of(source: Field) -> str:
     """The branch, tag or commit of a GitRepository, in Flux's order of precedence."""
     named = (source["ref"][key].text() for key in ("commit", "name", "semver", "tag", "branch"))
     return next(filter(None, named), "")
+
+
+def may_make_secrets(resource_set: Body) -> bool:
+    """Whether the templates of a Flux Operator ResourceSet name a Secret or a Kustomization."""
+    spec = str(resource_set.get("spec"))
+    return "Secret" in spec or "Kustomization" in spec
 
 
 def request_for(spec: Field, folder: str, files: Files, hides: Callable[[str], bool]) -> Request:

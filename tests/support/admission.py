@@ -4,7 +4,10 @@ The server takes up a new rule a little after it is stored. So each rule also re
 ConfigMap, the probe, and a dry run of that tells whether the rule is in force.
 """
 
+import base64
+import copy
 import json
+import threading
 from contextlib import closing, contextmanager
 
 from sandbox.client import ApiError, decode, unique
@@ -82,6 +85,9 @@ class Webhook:
 
     def __init__(self, cluster):
         self.reviews = []
+        self.hanging = []  # The AdmissionRequests that `hang` has not answered.
+        self._released = threading.Event()
+        self._change = None
         self._cluster, self._name = cluster, unique("webhook")
         self._https = HttpsServer(cluster.authority.issue(), self._serve)
         self.allow()
@@ -108,12 +114,31 @@ class Webhook:
 
         self.judge(quote)
 
+    def mutate(self, change):
+        """`change(secret)` edits the object in place. Register it with `mutating=True`."""
+        self._change = change
+
+    def hang(self, matches=lambda request: True):
+        """Does not answer the requests that match, until `release`."""
+        self._released = released = threading.Event()
+
+        def wait(request):
+            if matches(request) and not released.is_set():
+                self.hanging.append(request)
+                released.wait(120)
+
+        self.judge(wait)
+
+    def release(self):
+        self._released.set()
+        self.hanging = []
+
     def down(self):
         """Refuses connections, so that the API server fails the requests with 500."""
         self._https.stop()
 
     @contextmanager
-    def registered(self, namespace, operations):
+    def registered(self, namespace, operations, mutating=False, timeout=10):
         ours = f"request.resource.resource == 'secrets' || request.name == '{self._name}'"
         authority = self._cluster.endpoint["certificate-authority-data"]
         webhook = {
@@ -125,10 +150,15 @@ class Webhook:
             "admissionReviewVersions": ["v1"],
             "sideEffects": "None",
             "failurePolicy": "Fail",
+            "timeoutSeconds": timeout,
         }
-        objects = {"validatingwebhookconfigurations": {"webhooks": [webhook]}}
+        kind = "mutating" if mutating else "validating"
+        objects = {f"{kind}webhookconfigurations": {"webhooks": [webhook]}}
         with closing(self._https), _in_force(self._cluster, namespace, self._name, objects):
-            yield self
+            try:
+                yield self
+            finally:
+                self.release()
 
     def _serve(self, exchange):
         review = json.loads(exchange.body)
@@ -141,4 +171,9 @@ class Webhook:
         review["response"] = {"uid": request["uid"], "allowed": message is None}
         if message is not None:
             review["response"]["status"] = {"code": 403, "message": message}
+        elif (change := self._change) and request.get("object"):
+            change(secret := copy.deepcopy(request["object"]))
+            edits = [{"op": "add", "path": f"/{key}", "value": it} for key, it in secret.items()]
+            patch = base64.b64encode(json.dumps(edits).encode()).decode()
+            review["response"] |= {"patchType": "JSONPatch", "patch": patch}
         exchange.answer(200, [("Content-Type", "application/json")], json.dumps(review).encode())

@@ -99,9 +99,12 @@ class Cluster(ApiServer):
         """
         return denying_policy(self, namespace, operations, expression, message, names)
 
-    def webhook(self, namespace, operations=("CREATE", "UPDATE", "DELETE")):
-        """A `with` block in which a real validating Webhook judges the namespace's Secrets."""
-        return Webhook(self).registered(namespace, operations)
+    def webhook(self, namespace, operations=("CREATE", "UPDATE", "DELETE"), **options):
+        """A `with` block in which a real Webhook judges the namespace's Secrets.
+
+        It is a validating one unless `mutating=True`. The server waits `timeout` seconds for it.
+        """
+        return Webhook(self).registered(namespace, operations, **options)
 
     @contextmanager
     def watch(self, namespace):

@@ -3,6 +3,7 @@
 import json
 import re
 import time
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -16,11 +17,18 @@ from reconciler.daemon.notify.client import HttpFailure, read_line, send
 from reconciler.model.change import WRITES
 from reconciler.model.errors import ConfigError, Problem, ReconcilerError
 from reconciler.model.report import ClusterReport, ClusterState, Report
+from reconciler.model.usage import HealthState
 from reconciler.report.reader import from_document
 from reconciler.report.wording import short, some
 
 _POLL_SECONDS = 0.25
 _FETCH_SECONDS = 10  # However short --timeout is, the daemon gets this long to ask git.
+
+
+class _Health(NamedTuple):
+    state: str
+    reason: str
+    untested: list[str]
 
 
 class _Wait(NamedTuple):
@@ -29,11 +37,21 @@ class _Wait(NamedTuple):
     fetched: bool  # It has fetched since the wait began.
     found: bool  # The commit is in the ref's history.
     reached: list[str]  # The clusters that are at the commit, or at a descendant.
+    # With --healthy, for each of those: None until its first check has ended.
+    health: Mapping[str, _Health | None]
 
 
 def run_status(
-    options: Options, url: str | None, token_file: Path | None, commit: str | None, timeout: float
+    options: Options,
+    url: str | None,
+    token_file: Path | None,
+    commit: str | None,
+    timeout: float,
+    *,
+    healthy: bool = False,
 ) -> int:
+    if healthy and commit is None:
+        raise ConfigError("--healthy: needs a commit; add --wait $(git rev-parse HEAD)")
     if commit is not None and not re.fullmatch("[0-9a-f]{7,64}", commit):
         raise ConfigError("--wait: takes a commit id; try --wait $(git rev-parse HEAD)")
     selector_of(options)
@@ -48,7 +66,7 @@ def run_status(
     while True:
         began = time.monotonic()
         try:
-            report, wait = _fetch_status(url, headers, options, commit, began - started)
+            report, wait = _fetch_status(url, headers, options, commit, began - started, healthy)
         except HttpFailure as error:
             if not error.is_transient or began >= deadline:
                 remedy = "check --url, and that it is running"
@@ -67,13 +85,40 @@ def run_status(
                 )
             if commit is None:
                 return show(report, options, advice=False)
-            if not (behind := [*unknown, *_clusters_behind(report, wait, named)]):
-                return show(report, options, advice=False)
-            if began >= deadline and (wait.fetched or began >= started + _FETCH_SECONDS):
-                problem = Problem(None, _timeout_message(behind, commit, timeout, wait))
-                report = replace(report, problems=(*report.problems, problem))
-                return show(report, options, advice=False)
+            behind = [*unknown, *_clusters_behind(report, wait, named)]
+            has_answered = wait.fetched and all(wait.health.values())
+            is_late = began >= deadline and (has_answered or began >= started + _FETCH_SECONDS)
+            if final := _final_report(report, wait, behind, commit, timeout if is_late else None):
+                return show(final, options, advice=False)
         time.sleep(max(_POLL_SECONDS, 2 * (time.monotonic() - began)))
+
+
+def _final_report(
+    report: Report, wait: _Wait, behind: list[str], commit: str, expired: float | None
+) -> Report | None:
+    """Returns None to go on waiting. `expired` is the timeout, once that has passed."""
+    errors, pending, untested = [], [], list[str]()
+    for cluster, health in wait.health.items():
+        if health is None:
+            pending.append(f"{cluster}: the first check of its workloads has not ended")
+            continue
+        untested += (f"{cluster}: {note}" for note in health.untested)
+        if health.state == HealthState.PROGRESSING:
+            pending.append(f"{cluster}: {health.reason}")
+        elif health.state == HealthState.FAILED:
+            errors.append(f"{cluster}: {health.reason}")
+        elif health.state != HealthState.HEALTHY:
+            errors.append(f"{cluster}: cannot judge the workloads of {health.reason}")
+    if expired is not None:
+        errors += (f"not healthy within {expired:g} s: {it}" for it in pending)
+        errors += [_timeout_message(behind, commit, expired, wait)] if behind else []
+    if not errors and (behind or pending):
+        return None
+    return replace(
+        report,
+        problems=(*report.problems, *(Problem(None, it) for it in errors)),
+        warnings=(*report.warnings, *(Problem(None, it) for it in untested)),
+    )
 
 
 def _own_url(options: Options) -> str:
@@ -83,18 +128,32 @@ def _own_url(options: Options) -> str:
 
 
 def _fetch_status(
-    url: str, headers: dict[str, str], options: Options, commit: str | None, waited: float
+    url: str,
+    headers: dict[str, str],
+    options: Options,
+    commit: str | None,
+    waited: float,
+    healthy: bool,
 ) -> tuple[Report, _Wait]:
     query = {"cluster": options.cluster, "selector": options.selector or ()}
     if commit:
         query |= {"wait": commit, "waited": str(int(waited * 1000))}
+    if healthy:
+        query["healthy"] = "true"
     address = f"{url.rstrip('/').removesuffix('/status')}/status?{urlencode(query, doseq=True)}"
     try:
         document = json.loads(send(address, None, headers))
         report = from_document(document)
-        if wait := document.get("wait"):
-            return report, _Wait(wait["fetched"], wait["found"], list(wait["reached"]))
-    except (ValueError, TypeError, KeyError):
+        wait = document.get("wait")
+        if healthy and not (wait and ("health" in wait or not wait["fetched"])):
+            raise ReconcilerError("--healthy: the daemon is of an earlier release; upgrade it")
+        if wait:
+            health = {
+                name: it and _Health(it["state"], it["reason"], list(it["untested"]))
+                for name, it in wait.get("health", {}).items()
+            }
+            return report, _Wait(wait["fetched"], wait["found"], list(wait["reached"]), health)
+    except (ValueError, TypeError, KeyError, AttributeError):
         raise ReconcilerError(
             "the response is not a secret-reconciler status; check --url"
         ) from None
@@ -102,7 +161,7 @@ def _fetch_status(
     reached = [
         it.name for it in report.clusters if commit and (it.revision or "").startswith(commit)
     ]
-    return report, _Wait(fetched=True, found=True, reached=reached)
+    return report, _Wait(fetched=True, found=True, reached=reached, health={})
 
 
 def _timeout_message(behind: list[str], commit: str, timeout: float, wait: _Wait) -> str:

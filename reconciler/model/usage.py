@@ -16,10 +16,6 @@ class Use(NamedTuple):
     keys: tuple[str, ...] = ()  # The keys that it names. Empty if it takes whatever is there.
     optional: bool = False
 
-    @property
-    def reaches_containers(self) -> bool:
-        return self.via in ("env", "envFrom", "volume")
-
 
 @dataclass(frozen=True, slots=True)
 class Consumer:
@@ -45,6 +41,10 @@ class Usage:
 
     consumers: Mapping[str, list[Consumer]] = field(default_factory=dict)
     errors: Mapping[str, str] = field(default_factory=dict)
+
+    def error_in(self, namespace: str) -> str | None:
+        unread = None if namespace in self.consumers else f"{namespace} was not read in this pass"
+        return self.errors.get(namespace, unread)
 
     def users_of(self, secret: SecretId) -> dict[str, list[Consumer]]:
         """Groups a Secret's consumers under the Kind/name of the top owner of each, sorted."""

@@ -15,9 +15,11 @@ from wsgiref.types import StartResponse, WSGIEnvironment
 
 from reconciler.daemon.server.http import respond
 from reconciler.daemon.status import metrics
+from reconciler.daemon.status.health import HealthChecks
 from reconciler.daemon.status.store import StatusStore
 from reconciler.model.report import Report
 from reconciler.model.selector import Selector
+from reconciler.model.usage import Health
 from reconciler.report import page
 from reconciler.report.document import Document, to_document
 from reconciler.source.history import History
@@ -31,6 +33,7 @@ class StatusApp:
     wedged: Callable[[], list[str]]
     is_ready: Callable[[], bool]
     history_since: Callable[[float, str], History | None]
+    health: HealthChecks
 
     def __call__(self, environ: WSGIEnvironment, start: StartResponse) -> Iterable[bytes]:
         method, path = environ["REQUEST_METHOD"], environ["PATH_INFO"]
@@ -93,7 +96,8 @@ class StatusApp:
             if not (re.fullmatch("[0-9a-f]{7,64}", commit) and re.fullmatch("[0-9]{1,12}", waited)):
                 advice = "wait takes a commit id, and waited a number of milliseconds\n"
                 return respond(start, HTTPStatus.BAD_REQUEST, advice)
-            document = self._awaited(report, commit, time.monotonic() - int(waited) / 1000)
+            since = time.monotonic() - int(waited) / 1000
+            document = self._awaited(report, commit, since, with_health="healthy" in query)
         else:
             document = to_document(report)
         document["revisions"] = self.store.revisions()
@@ -101,12 +105,26 @@ class StatusApp:
             start, HTTPStatus.OK, json.dumps(document, separators=(",", ":")), "application/json"
         )
 
-    def _awaited(self, report: Report, commit: str, since: float) -> Document:
+    def _awaited(self, report: Report, commit: str, since: float, *, with_health: bool) -> Document:
         if (history := self.history_since(since, commit)) is None:
             return to_document(report) | {"wait": {"fetched": False, "found": False, "reached": []}}
         report, reached = self.store.awaited(report, commit, history)
-        wait = {"fetched": True, "found": bool(history.find(commit)), "reached": reached}
+        wait: Document = {"fetched": True, "found": bool(history.find(commit)), "reached": reached}
+        if with_health:
+            wait["health"] = {
+                it.name: _health_document(
+                    self.health.ask(it, self.store.changed_by(it, commit, history), since)
+                )
+                for it in report.clusters
+                if it.name in reached
+            }
         return to_document(report) | {"wait": wait}
+
+
+def _health_document(health: Health | None) -> Document | None:
+    if health is None:
+        return None
+    return {"state": health.state.value, "reason": str(health), "untested": list(health.untested)}
 
 
 def _offered_token(authorization: str) -> bytes:

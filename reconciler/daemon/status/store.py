@@ -10,6 +10,7 @@ from reconciler.daemon.state import DaemonState
 from reconciler.daemon.status.transitions import Kind, Transition
 from reconciler.daemon.status.writes import WriteLog, with_writes
 from reconciler.engine.once import fleet_report
+from reconciler.model.change import Change
 from reconciler.model.errors import Problem
 from reconciler.model.report import ClusterReport, ClusterState, Report
 from reconciler.model.selector import Selector
@@ -128,6 +129,18 @@ class StatusStore:
                 else:
                     clusters.append(cluster)
         return replace(report, clusters=tuple(clusters)), reached
+
+    def changed_by(
+        self, cluster: ClusterReport, commit: str, history: History
+    ) -> Sequence[Change] | None:
+        """Returns the writes that brought a cluster to `commit`, or None if they are not known."""
+        revisions = history.descendants(commit)
+        with self._lock:
+            if log := self._writes.get(cluster.name):
+                is_known = self.applying and log.saw_arrival(revisions)
+                return log.first_of(revisions) if is_known else None
+        # Another replica posts only the writes of the commit that its cluster is at.
+        return (cluster.written or None) if cluster.revision == history.find(commit) else None
 
     def page_state(self) -> FleetState:
         with self._lock:

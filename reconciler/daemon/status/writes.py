@@ -27,6 +27,10 @@ class WriteLog:
             if not change.reverted:
                 written.setdefault(change.id, change)
 
+    def saw_arrival(self, revisions: Collection[str]) -> bool:
+        """Whether the log reaches back to before the cluster was at one of `revisions`."""
+        return any(revision not in revisions for revision, _ in self._commits)
+
     def first_of(self, revisions: Collection[str]) -> tuple[Change, ...]:
         """Returns the writes that brought the cluster to one of `revisions`."""
         since = list(takewhile(lambda it: it[0] in revisions, reversed(self._commits)))

@@ -4,9 +4,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
+from typing import NamedTuple
 
 from reconciler.cluster import secrets
 from reconciler.cluster.errors import ClusterError
+from reconciler.cluster.live import parse_live
 from reconciler.config.fleet import ClusterSettings, DiscoverySettings
 from reconciler.definitions.catalog import Catalog
 from reconciler.definitions.compose import Composer
@@ -28,6 +30,7 @@ from reconciler.plan.ownership import own_record, protections, rivals
 from reconciler.tasks import coverage
 from reconciler.tasks.explain import provenance
 from reconciler.tasks.explain.provenance import Candidate, KeyOrigin, LayerVerdict, Rule
+from reconciler.tasks.explain.users import User, users_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +57,7 @@ class ClusterExplanation:
     copy_from: str | None
     prune: list[Rule]
     live: LiveStatus | None  # None: the cluster was not read.
+    used_by: list[User] | None  # None: the cluster was not read.
     change: Change | None
     problems: list[Problem]
     warnings: list[Problem]
@@ -68,6 +72,13 @@ class Explanation:
     similar: list[str]
     problems: list[Problem]
     warnings: list[Problem]
+
+
+class _Seen(NamedTuple):
+    namespaces: Namespaces | None = None
+    live: Live | None = None
+    users: list[User] | None = None  # None: the Secret could not be looked up.
+    warnings: Sequence[Problem] = ()
 
 
 def explain(
@@ -100,9 +111,9 @@ def _explain_cluster(
         cluster.target,
         context.catalog.settings,
     )
-    namespaces, live, seen = None, None, False
-    if report.state is ClusterState.OK:
-        namespaces, live, seen = _read_cluster(context, cluster, secret)
+    is_ok = report.state is ClusterState.OK
+    namespaces, live, users, unread = _read_cluster(context, cluster, secret) if is_ok else _Seen()
+    seen = users is not None
     # Without the cluster, the most that can be said is what would hold if the namespace existed.
     supposed = {secret.namespace: Namespace(None)} if namespaces is None else namespaces
     layering = ClusterLayers.of(catalog, target, supposed, assume_labels=True)
@@ -153,15 +164,14 @@ def _explain_cluster(
             protected_live=bool(live and protections(live)),
         ),
         live=_live_status(live, settings.name) if seen else None,
+        used_by=users,
         change=next((it for it in report.secrets if it.id == secret), None),
         problems=list(dict.fromkeys(problems)),
-        warnings=concerning(dict.fromkeys((*desired.warnings, *report.warnings))),
+        warnings=[*concerning(dict.fromkeys((*desired.warnings, *report.warnings))), *unread],
     )
 
 
-def _read_cluster(
-    context: ReconcileContext, cluster: Cluster, secret: SecretId
-) -> tuple[Namespaces | None, Live | None, bool]:
+def _read_cluster(context: ReconcileContext, cluster: Cluster, secret: SecretId) -> _Seen:
     namespaces = None
     with suppress(ClusterError):
         cache = ClusterCache(cluster, context.catalog.settings, may_write=lambda: False)
@@ -169,8 +179,14 @@ def _read_cluster(
             cache.inventory.relist()
             namespaces = cache.inventory.namespaces(with_labels=True)
             if cluster.target.covers(secret.namespace):
-                return namespaces, secrets.look_up(cache.api, secret), True
-    return namespaces, None, False
+                found = secrets.fetch(cache.api, secret)
+                usage = cache.consumers.read([secret.namespace])
+                unread = [
+                    Problem(None, f"it may have more users: {it}") for it in usage.errors.values()
+                ]
+                live = parse_live(found) if found else None
+                return _Seen(namespaces, live, users_of(secret, found, usage), unread)
+    return _Seen(namespaces)
 
 
 def _verdict(

@@ -133,14 +133,15 @@ def import_(secrets: tuple[str, ...], into: str | None, **_: object) -> None:
 
 @main.command()
 @click.option("--delete", is_flag=True, help="Delete the managed Secrets too.")
-@flags("apply", *_SOURCE, "cluster", "output", "exit_code", "allow", "verbose")
-def release(delete: bool, **_: object) -> None:
+@click.option("--base", metavar="REF", help="A commit whose config still has the cluster.")
+@flags("apply", *_SOURCE, "cluster", "output", "exit_code", "allow", "plan", "verbose")
+def release(delete: bool, base: str | None, **_: object) -> None:
     """Stop managing a cluster's Secrets. Only previews without --apply."""
 
     def work(options: Options) -> int:
         from reconciler.cli.once import run_release
 
-        return run_release(options, delete=delete)
+        return run_release(options, delete=delete, base=base)
 
     _run(work)
 

@@ -5,6 +5,7 @@ import select
 import signal
 import threading
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -32,6 +33,7 @@ def serve(options: Options) -> int:
             options.allow,
             "the daemon lifts a hold when a Secret has the `approve` annotation",
         ),
+        ("--plan", options.plan, "it belongs to a printed command, so run that whole"),
         ("--exit-code", options.exit_code, "see `reconcile status --exit-code`"),
         ("--output", options.output != "text", "see --log-format and `reconcile status`"),
     ):
@@ -47,7 +49,9 @@ def serve(options: Options) -> int:
     from reconciler.daemon.manager import Daemon
 
     process.start_collecting()
-    pass_options = reconcile_options(options, "--once")
+    pass_options = replace(
+        reconcile_options(options._replace(config=None), "--once"), is_remote=True
+    )
     daemon = Daemon(
         lambda: inputs.load(options), pass_options, options.cluster, inputs.selector_of(options)
     )

@@ -11,13 +11,14 @@ from dataclasses import replace
 from reconciler.cli import inputs
 from reconciler.cli.options import Options
 from reconciler.cli.output import note_unread_edits, show
-from reconciler.config.load import Config
+from reconciler.config.load import Config, parse_config
 from reconciler.definitions.catalog import CatalogLoader
 from reconciler.engine import recreate
 from reconciler.engine.context import ReconcileContext, ReconcileOptions
 from reconciler.engine.fleet import Cluster, Fleet, find_fleet
 from reconciler.engine.once import reconcile_once
 from reconciler.engine.pool import Pool
+from reconciler.engine.shown_plan import reconcile_as_shown
 from reconciler.model.change import Hold
 from reconciler.model.errors import ConfigError, Problem, SourceError
 from reconciler.model.marks import DEFAULT_OWNER
@@ -45,14 +46,15 @@ def one_pass(config: Config, options: Options, loader: CatalogLoader) -> Report:
     behind = _behind_upstream(config, options)
     if options.apply:
         pass_options = replace(pass_options, stale_source=behind)
-    report = _pass(inputs.open_snapshot(config, options), loader, fleet, clusters, pass_options)
+    source = inputs.open_snapshot(config, options)
+    report = _pass(source, loader, fleet, clusters, pass_options, options.plan)
     if behind and not options.apply:
         warning = Problem(None, f"--apply would be held as {Hold.STALE_SOURCE}: {behind}")
         return replace(report, warnings=(warning, *report.warnings))
     return report
 
 
-def run_release(options: Options, *, delete: bool) -> int:
+def run_release(options: Options, *, delete: bool, base: str | None = None) -> int:
     config = inputs.load(options)
     if len(set(options.cluster)) != 1:
         raise ConfigError("release takes one cluster at a time; name it with --cluster NAME")
@@ -60,15 +62,28 @@ def run_release(options: Options, *, delete: bool) -> int:
         raise ConfigError("--delete: the owner `default` cannot delete Secrets; leave out --delete")
     fleet = find_fleet(config.settings)
     name = options.cluster[0]
-    chosen = [fleet.clusters[name]] if name in fleet.clusters else fleet.choose([name], None)
-    clusters = [_for_release(cluster, config, delete=delete) for cluster in chosen]
-    pass_options = replace(
-        reconcile_options(options, "release", *["--delete"] * delete), releasing=True
-    )
+    still_managed = name in fleet.targets and fleet.clusters[name].state is ClusterState.OK
+    listed_in = config
+    if name not in fleet.clusters and base:
+        listed_in = _config_at(base, config)
+        if former := find_fleet(listed_in.settings).clusters.get(name):
+            fleet = replace(fleet, clusters={**fleet.clusters, name: former})
+    try:
+        chosen = [fleet.clusters[name]] if name in fleet.clusters else fleet.choose([name], None)
+    except ConfigError as error:
+        raise ConfigError(
+            f"{error}. If it has left the config, pass a commit that still has it as --base, or "
+            "list it again with `paused: true`"
+        ) from None
+    clusters = [_for_release(cluster, listed_in, delete=delete) for cluster in chosen]
+    words = ["release", *["--delete"] * delete, *(["--base", base] if base else [])]
+    pass_options = replace(reconcile_options(options, *words), releasing=True)
     # Git matters only to a deletion, which it can show to be a move that has not arrived.
     source = inputs.open_snapshot(config, options) if delete else nullcontext(_NO_FILES)
-    report = _pass(source, CatalogLoader(config.settings), fleet, clusters, pass_options)
-    if any(cluster.is_target and cluster.state is ClusterState.OK for cluster in chosen):
+    report = _pass(
+        source, CatalogLoader(config.settings), fleet, clusters, pass_options, options.plan
+    )
+    if still_managed:
         message = (
             f"{name} is still a target, and the next pass will manage it again; pause or remove it"
         )
@@ -77,6 +92,8 @@ def run_release(options: Options, *, delete: bool) -> int:
 
 
 def reconcile_options(options: Options, *command: str) -> ReconcileOptions:
+    if options.plan and not options.allow:
+        raise ConfigError("--plan limits --allow, and needs it; run the printed command whole")
     given = {"--config": options.config, "--worktree": options.worktree, "--ref": options.ref}
     flags = [word for flag, value in given.items() if value for word in (flag, str(value))]
     return ReconcileOptions(
@@ -84,6 +101,14 @@ def reconcile_options(options: Options, *command: str) -> ReconcileOptions:
         allowed=frozenset(map(Hold, options.allow)),
         rerun=("reconcile", *command, "--apply", *flags),
     )
+
+
+def _config_at(ref: str, config: Config) -> Config:
+    from reconciler.cli.review import config_text_at
+
+    if not config.path or (raw := config_text_at(ref, config)) is None:
+        raise ConfigError(f"--base: {ref} is no commit that has this config file; check its name")
+    return parse_config(raw, config.path)
 
 
 def _for_release(cluster: Cluster, config: Config, *, delete: bool) -> Cluster:
@@ -102,6 +127,7 @@ def _pass(
     fleet: Fleet,
     clusters: list[Cluster],
     pass_options: ReconcileOptions,
+    plans: tuple[str, ...],
 ) -> Report:
     with ExitStack() as stack:
         try:
@@ -113,7 +139,11 @@ def _pass(
         progress = stack.enter_context(Progress(sys.stderr))
         catalog = loader.catalog(snapshot)
         context = ReconcileContext(catalog, fleet, pass_options, pool, progress)
-        report = reconcile_once(context, clusters)
+        report = (
+            reconcile_as_shown(context, clusters, plans)
+            if plans
+            else reconcile_once(context, clusters)
+        )
         if pass_options.releasing:
             return report
         targets = [it.target for it in clusters if it.state is ClusterState.OK]

@@ -39,6 +39,7 @@ class Options(NamedTuple):
     verbose: bool = False
     log_level: str | None = None
     log_format: str = "text"
+    plan: tuple[str, ...] = ()
 
 
 _FLAGS: dict[str, dict[str, Any]] = {
@@ -66,6 +67,11 @@ _FLAGS: dict[str, dict[str, Any]] = {
         "multiple": True,
         "metavar": "HOLD",
         "help": f"Lift one kind of hold for this run: {', '.join(LIFTABLE_HOLDS)}. Repeatable.",
+    },
+    "plan": {
+        "multiple": True,
+        "metavar": "ID",
+        "help": "Limit --allow to the held changes that the report with this id showed.",
     },
     "verbose": {"is_flag": True, "help": "List every Secret or file in text, ungrouped."},
     "log_level": {

@@ -4,12 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from reconciler.cli import inputs
 from reconciler.cli.options import Options
 from reconciler.cli.output import show, show_outline
-from reconciler.config.load import Config, find_config, load_config
+from reconciler.config.load import Config, find_config, parse_config
 from reconciler.config.settings import Settings
 from reconciler.config.source import SourceSettings
 from reconciler.definitions.catalog import CatalogLoader
@@ -51,7 +50,9 @@ def run_diff(options: Options, base: str) -> int:
         worktree.read_revision(folder, commit, earlier.source, missing_ok=True) as old,
         _snapshot(folder, config, options) as new,
     ):
-        report = diff(earlier_loader.catalog(old), loader.catalog(new), options.cluster, selector)
+        catalogs = earlier_loader.catalog(old), loader.catalog(new)
+        flags = ("--config", str(options.config)) if options.config else ()
+        report = diff(*catalogs, options.cluster, selector, flags)
     return show(replace(report, warnings=(*warnings, *report.warnings)), options)
 
 
@@ -61,25 +62,29 @@ def _snapshot(folder: Path, config: Config, options: Options) -> Iterator[Snapsh
         yield snapshot
 
 
+def config_text_at(ref: str, config: Config) -> bytes | None:
+    """Returns the config file as of `ref`, or None if it is kept outside git."""
+    raw = None
+    with (
+        suppress(SourceError),
+        worktree.read_revision(config.folder, ref, SourceSettings()) as snapshot,
+    ):
+        (raw,) = snapshot.read([join(snapshot.root, config.path.name if config.path else "")])
+    return raw if isinstance(raw, bytes) else None
+
+
 def _settings_at(commit: str, config: Config) -> tuple[Settings, list[Problem]]:
     """Returns the settings as of `commit`, if the config is in the repo, with today's keys."""
     if config.path is None:
         return config.settings, []
-    raw = None
-    with (
-        suppress(SourceError),  # The config is kept elsewhere.
-        worktree.read_revision(config.folder, commit, SourceSettings()) as snapshot,
-    ):
-        (raw,) = snapshot.read([join(snapshot.root, config.path.name)])
-    if not isinstance(raw, bytes) or raw == config.path.read_bytes():
+    raw = config_text_at(commit, config)
+    if raw is None or raw == config.path.read_bytes():
         return config.settings, []
-    with TemporaryDirectory() as scratch:
-        (copy := Path(scratch) / config.path.name).write_bytes(raw)
-        try:
-            earlier = load_config(copy).settings
-        except ConfigError:
-            message = "its earlier version is not valid, so both sides are read with this one"
-            return config.settings, [Problem(config.path.name, message)]
+    try:
+        earlier = parse_config(raw, config.path).settings
+    except ConfigError:
+        message = "its earlier version is not valid, so both sides are read with this one"
+        return config.settings, [Problem(config.path.name, message)]
     message = "the config changes too; a daemon uses the new one only once it is deployed"
     earlier = earlier.model_copy(update={"keys": config.settings.keys})
     return earlier, [Problem(config.path.name, message)]

@@ -6,7 +6,7 @@ from reconciler.cluster.api import Api
 from reconciler.model.identity import SecretId
 from reconciler.model.marks import FIELD_MANAGER
 
-_LONGEST_MESSAGE = 1024
+LONGEST_MESSAGE = 1024
 
 
 def record(
@@ -26,7 +26,7 @@ def record(
         "involvedObject": {"apiVersion": "v1", "kind": "Secret", "uid": uid, **secret._asdict()},
         "type": "Warning" if warning else "Normal",
         "reason": reason,
-        "message": message[:_LONGEST_MESSAGE],
+        "message": message[:LONGEST_MESSAGE],
         "source": {"component": FIELD_MANAGER},
         "firstTimestamp": now,
         "lastTimestamp": now,

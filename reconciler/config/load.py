@@ -91,6 +91,16 @@ def load_config(path: Path) -> Config:
     try:
         with path.open("rb") as file:
             raw = file.read(limits.FILE_BYTES + 1)
+    except OSError as error:
+        raise ConfigError(
+            f"{path}: {error.strerror}; check --config and RECONCILE_CONFIG"
+        ) from None
+    return parse_config(raw, path)
+
+
+def parse_config(raw: bytes, path: Path) -> Config:
+    """Reads `raw` as if it were the content of `path`."""
+    try:
         if len(raw) > limits.FILE_BYTES:
             raise Unreadable("is too large to be a config file; check the path")
         documents = [it for it in load_documents(raw) if it is not None]
@@ -100,10 +110,6 @@ def load_config(path: Path) -> Config:
             raise Unreadable("must be one YAML mapping of settings; see config/example.yaml")
         context = {"folder": path.absolute().parent}
         return Config(Settings.model_validate(_without_blanks(documents[0]), context=context), path)
-    except OSError as error:
-        raise ConfigError(
-            f"{path}: {error.strerror}; check --config and RECONCILE_CONFIG"
-        ) from None
     except Unreadable as error:
         raise ConfigError(f"{path}: {error}") from None
     except ValidationError as error:

@@ -12,15 +12,18 @@ from reconciler.engine import restart
 from reconciler.engine.cluster_state import ClusterCache, WatchTarget
 from reconciler.engine.contention import is_drift
 from reconciler.engine.context import ReconcileContext
+from reconciler.engine.dependents import unmanaged_dependents
 from reconciler.engine.execute import UPSERTS, Executor
 from reconciler.engine.fleet import Cluster
 from reconciler.engine.fleet_state import ClusterProgress, FleetStateReader
+from reconciler.engine.held_deletions import HeldDeletions
 from reconciler.engine.observe import observe
 from reconciler.model.change import DELETIONS, TROUBLES, WRITES, Action, Change
 from reconciler.model.errors import Problem, describe
 from reconciler.model.marks import OWNER_LABEL
 from reconciler.model.report import ClusterReport, ClusterState
-from reconciler.plan.deletions import DeletionGate
+from reconciler.plan.commands import void_approvals, with_commands
+from reconciler.plan.deletions import DeletionGate, dependents
 from reconciler.plan.planner import Planner
 from reconciler.plan.step import Step
 
@@ -88,6 +91,7 @@ class _Pass:
         self.steps = dict(self.plan.steps)
         self.desired, self.policy = planner.desired, planner.policy
         self.executor = Executor(cache, context, planner)
+        self.held_deletions = HeldDeletions(cache, planner, apply=context.options.apply)
         # Most Secrets are unchanged, and the rest of the pass skips them.
         self.busy = [
             key
@@ -104,8 +108,10 @@ class _Pass:
             self.context.catalog_for(self.name), self.desired, dict(self.steps)
         )
         self.fleet_state.publish(self.name, progress)
+        self.held_deletions.add(self._having(Action))
         if self._having(DELETIONS):
             self._delete(progress)
+        self.held_deletions.settle(self.steps.values())
         if self.context.catalog.settings.restart_workloads:
             due = list(filter(restart.is_due, self.steps.values()))
             for step in restart.restart(self.cache, due, dry_run=not applying):
@@ -116,7 +122,14 @@ class _Pass:
     def _delete(self, progress: ClusterProgress) -> None:
         names = {step.change.id.name for step in self._having([Action.DELETE])}
         view = self.fleet_state.view(self.name, progress, names, self.context)
-        gate = DeletionGate(self._having(Action), self.desired, self.policy, view)
+        others, failed = unmanaged_dependents(
+            self.cache.api, self.context.pool, self._having(DELETIONS), self.steps
+        )
+        if others:
+            view = replace(view, dependents=dependents([*self.steps.values(), *others]))
+        self.steps |= {step.change.id: step for step in failed}
+        held = self.held_deletions.held
+        gate = DeletionGate(self._having(Action), self.desired, self.policy, view, held)
 
         def gate_all(steps: Iterable[Step]) -> None:
             self.steps |= {step.change.id: gate(step) for step in steps}
@@ -188,7 +201,7 @@ class _Pass:
 
     def _report(self) -> ClusterReport:
         cache, outage = self.cache, self.executor.outage
-        changes = tuple([step.change for step in self.steps.values()])
+        changes = with_commands(tuple([step.change for step in self.steps.values()]), self.policy)
         if not outage:
             cache.revision = self.policy.revision
         if not (outage or self.desired.problems or any(it.action in TROUBLES for it in changes)):
@@ -201,7 +214,12 @@ class _Pass:
             secrets=changes,
             reason=str(outage) if outage else None,
             problems=self.desired.problems,
-            warnings=(*self.desired.warnings, *self._expiry_warnings(changes)),
+            warnings=(
+                *self.desired.warnings,
+                *self._expiry_warnings(changes),
+                *self.held_deletions.warnings,
+                *void_approvals(self._having([Action.HELD]), self.name),
+            ),
             new_namespaces=tuple(sorted(self.executor.new_namespaces)),
         )
 

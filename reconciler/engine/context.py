@@ -25,6 +25,8 @@ class ReconcileOptions:
     stale_source: str | None = None
     releasing: bool = False
     rerun: tuple[str, ...] = ("reconcile", "--once", "--apply")  # Starts suggested commands.
+    granted: frozenset[str] | None = None  # As `Policy.granted`.
+    is_remote: bool = False  # Suggested commands are run on other machines, so they name no file.
 
 
 @dataclass(frozen=True, slots=True)

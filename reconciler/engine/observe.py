@@ -1,22 +1,23 @@
 """Gathers the planner's inputs for one cluster: desired state, observed state and policy."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import replace
 
 from reconciler.cluster import secrets
 from reconciler.cluster.errors import Refused
 from reconciler.definitions.catalog import Catalog
 from reconciler.definitions.desired import DesiredState, ReadSources
+from reconciler.definitions.emptied_layers import EmptiedLayers
 from reconciler.engine.cluster_state import ClusterCache, WatchTarget
-from reconciler.engine.context import ReconcileContext, ReconcileOptions
+from reconciler.engine.context import ReconcileContext
 from reconciler.engine.copy_sources import LiveSource
 from reconciler.engine.desired_state import desired_state
 from reconciler.engine.fleet import Cluster
 from reconciler.model.errors import Problem
 from reconciler.model.identity import OwnerId, OwnerReference, SecretAddress, SecretId
 from reconciler.model.observed import Live, Observed, OwnerState
-from reconciler.model.wanted import Blocked, Desired, Wanted
-from reconciler.plan.planner import Planner
+from reconciler.model.wanted import SERVICE_ACCOUNT_TOKEN, Blocked, Desired, Wanted
+from reconciler.plan.planner import Planner, token_account
 from reconciler.plan.policy import Policy
 
 
@@ -32,22 +33,26 @@ def observe(cache: ClusterCache, context: ReconcileContext, read_sources: ReadSo
     if not context.options.releasing:
         observed = _with_unlabelled(cache, context, desired, observed)
         desired, observed = _sparing_sources(name, state, observed)
-        observed = replace(observed, owners=look_up_owners(cache, context, desired.secrets.items()))
+        owners = look_up_owners(cache, context, desired.secrets.items(), observed.secrets)
+        observed = replace(observed, owners=owners)
     if denied:
         desired = _reporting_denied(denied, desired, name, releasing=context.options.releasing)
-    return Planner(desired, observed, _policy(cache.cluster, state.catalog, context.options))
+    return Planner(desired, observed, _policy(cache.cluster, state.catalog, context))
 
 
 def look_up_owners(
     cache: ClusterCache,
     context: ReconcileContext,
     wanted_secrets: Iterable[tuple[SecretId, Wanted | Blocked]],
+    existing: Container[SecretId] = (),
 ) -> dict[tuple[str, OwnerId], OwnerState]:
+    """Also looks up the ServiceAccount of each token Secret that is not among `existing`."""
     named = {
         (secret.namespace, owner.id): (secret.namespace, owner)
         for secret, wanted in wanted_secrets
-        if isinstance(wanted, Wanted) and wanted.owners
-        for owner in wanted.owners
+        if isinstance(wanted, Wanted) and (wanted.owners or wanted.type == SERVICE_ACCOUNT_TOKEN)
+        for owner in (*wanted.owners, None if secret in existing else token_account(wanted))
+        if owner
     }
 
     def look_up(entry: tuple[str, OwnerReference]) -> OwnerState:
@@ -128,8 +133,10 @@ def _with_unlabelled(
     return replace(observed, secrets=all_secrets, unreadable_secrets=unreadable)
 
 
-def _policy(cluster: Cluster, catalog: Catalog, options: ReconcileOptions) -> Policy:
-    settings = catalog.settings
+def _policy(cluster: Cluster, catalog: Catalog, context: ReconcileContext) -> Policy:
+    settings, options, flags = catalog.settings, context.options, cluster.kubectl_flags
+    if options.is_remote and flags[:1] == ("--kubeconfig",):
+        flags = flags[2:] or ("--context", cluster.name)
     return Policy(
         owner=settings.name,
         target=cluster.target,
@@ -139,5 +146,7 @@ def _policy(cluster: Cluster, catalog: Catalog, options: ReconcileOptions) -> Po
         releasing=options.releasing,
         stale_source=options.stale_source,
         rerun=options.rerun,
-        kubectl=("kubectl", *cluster.kubectl_flags),
+        kubectl=("kubectl", *flags),
+        granted=options.granted,
+        was_emptied=EmptiedLayers(catalog, cluster.target, context.fleet.targets),
     )

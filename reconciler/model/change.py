@@ -1,6 +1,6 @@
 """What happens to one Secret. These words are the same in text, JSON, logs and metrics."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 from reconciler.model.identity import SecretId
@@ -82,3 +82,6 @@ class Change:
     unchecked: bool = False  # In a preview: the server could not dry-run it.
     reverted: bool = False  # In the daemon: it undoes an edit that was made on the cluster.
     expires: int | None = None  # Of a TLS Secret: when its certificate expires, in Unix seconds.
+    command_labels: tuple[str, ...] = ()  # What each of `commands` does, and to which Secrets.
+    # Of a liftable hold: its ids, and those of the holds before it that --allow has lifted.
+    hold_ids: frozenset[tuple[Hold, str]] = field(default=frozenset(), compare=False)

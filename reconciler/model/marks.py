@@ -11,6 +11,8 @@ RECORD = PREFIX + "record"
 PROTECT = PREFIX + "protect"
 SUSPEND = PREFIX + "suspend"
 APPROVE = PREFIX + "approve"
+APPROVE_HOLDS = PREFIX + "approve-holds"
+HELD_DELETIONS = PREFIX + "held-deletions"
 RESTART_TOKEN = PREFIX + "restart-token"
 CREATE_ONLY = PREFIX + "create-only"
 TAKE_OVER = PREFIX + "take-over"
@@ -24,6 +26,13 @@ _FLUX_PRUNE = FLUX + "prune"
 _ARGO_OPTIONS = "argocd.argoproj.io/sync-options"
 # Nobody is there to confirm a deletion, so asking for that forbids it.
 _ARGO_KEEPS = frozenset({"Prune=false", "Prune=confirm"})
+_KEEP_MARKS = {
+    _FLUX_PRUNE: {"disabled"},
+    FLUX + "reconcile": {"disabled"},
+    FLUX + "ssa": {"ignore"},
+    _ARGO_OPTIONS: {"prune=false", "prune=confirm", "delete=false", "delete=confirm"},
+    "helm.sh/resource-policy": {"keep"},
+}
 
 
 def flux_marks(name: str, labels: Mapping[str, str], annotations: Mapping[str, str]) -> set[str]:
@@ -36,8 +45,21 @@ def is_create_only(labels: Mapping[str, str], annotations: Mapping[str, str]) ->
     return "ifnotpresent" in flux_marks("ssa", labels, annotations)
 
 
+def keep_marks(labels: Mapping[str, str], annotations: Mapping[str, str]) -> list[str]:
+    """Returns the marks that stop Flux, Argo CD or Helm from deleting a Secret. We obey them."""
+    return [
+        key
+        for key, values in _KEEP_MARKS.items()
+        if any(
+            not values.isdisjoint(marks[key].lower().replace(",", " ").split())
+            for marks in (labels, annotations)
+            if key in marks
+        )
+    ]
+
+
 def others_protections(labels: Mapping[str, str], annotations: Mapping[str, str]) -> list[str]:
-    """Returns the marks that stop Flux or Argo CD from pruning a Secret. We obey them too."""
+    """Returns the marks that mean `protect` in git. The other keep marks act once they are live."""
     found = []
     if "disabled" in flux_marks("prune", labels, annotations):
         found.append(_FLUX_PRUNE)

@@ -33,6 +33,8 @@ class Record:
     prune_unknown_keys: bool | None = None
     keep_keys: tuple[str, ...] = ()
     objects: tuple[str, ...] = ()  # The chain of Flux or Argo CD objects that led to it.
+    # It was approved while the other records here named this other cluster.
+    former_cluster: str | None = None
 
     def dump(self) -> str:
         fields: dict[str, object] = {
@@ -56,6 +58,8 @@ class Record:
             fields["keepKeys"] = self.keep_keys
         if self.objects:
             fields["objects"] = self.objects
+        if self.former_cluster:
+            fields["formerCluster"] = self.former_cluster
         return json.dumps(fields, separators=(",", ":"))
 
     @classmethod
@@ -85,6 +89,7 @@ class Record:
                 prune_unknown_keys={"unknown": True, "owned": False}.get(fields.get("pruneKeys")),
                 keep_keys=_names(fields.get("keepKeys", [])),
                 objects=_names(fields.get("objects", [])),
+                former_cluster=_names([fields.get("formerCluster", "")])[0] or None,
             )
         except (ValueError, TypeError, KeyError, RecursionError):
             return None

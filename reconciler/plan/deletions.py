@@ -9,6 +9,7 @@ from reconciler.model.identity import SecretAddress, SecretId
 from reconciler.model.marks import SUSPEND
 from reconciler.model.observed import Live, Part
 from reconciler.model.wanted import Desired
+from reconciler.plan.deletion_limit import HeldTogether, over_limit, to_earlier_limit, to_limit
 from reconciler.plan.ownership import is_set, protections
 from reconciler.plan.policy import Objection, Policy
 from reconciler.plan.step import Step
@@ -81,9 +82,14 @@ class DeletionGate:
     """
 
     def __init__(
-        self, steps: Iterable[Step], desired: Desired, policy: Policy, view: FleetView
+        self,
+        steps: Iterable[Step],
+        desired: Desired,
+        policy: Policy,
+        view: FleetView,
+        held: HeldTogether | None = None,
     ) -> None:
-        self._policy, self._view = policy, view
+        self._policy, self._view, self._held = policy, view, held or {}
         self._to_all = to_all_deletions(steps, desired, policy)
 
     def __call__(self, step: Step) -> Step:
@@ -91,26 +97,23 @@ class DeletionGate:
         if step.action not in DELETIONS:
             return step
         to_this = to_one_deletion(step, self._view, self._policy)
-        return self._policy.judge(step, [*self._to_all, *to_this])
+        to_all = self._to_all
+        if all(it.hold is not Hold.DELETION_LIMIT for it in to_all):
+            to_all = [*to_earlier_limit(step.change.id, self._held, self._policy), *to_all]
+        return self._policy.judge(step, [*to_all, *to_this])
 
     def note_failures(self, outcomes: Iterable[Step]) -> None:
         """One failure holds every deletion that has not happened yet."""
-        self._to_all += (incomplete(it.change.id) for it in outcomes if it.action is Action.FAILED)
+        failed = [it.change.id for it in outcomes if it.action is Action.FAILED]
+        if failed and all(it.hold is not Hold.INCOMPLETE for it in self._to_all):
+            self._to_all.append(incomplete(failed[0]))
 
 
 def to_all_deletions(steps: Iterable[Step], desired: Desired, policy: Policy) -> list[Objection]:
     """Returns the holds on every deletion. `steps` are the cluster's, after its writes."""
     steps = list(steps)
-    count = sum(step.counts_as_deletion for step in steps)
-    limit = policy.target.max_deletions
-    found = []
-    if count > limit:
-        reason = f"{count} Secrets would be deleted or recreated here; max_deletions is {limit}"
-        found.append(Objection(Hold.DELETION_LIMIT, reason, "Check the list, then lift the hold."))
-    elif not desired.secrets and not policy.releasing:
-        reason = "git is not known to define any Secret at all for this cluster"
-        remedy = "Check the ref, the path and the layers, then lift the hold."
-        found.append(Objection(Hold.DELETION_LIMIT, reason, remedy))
+    size = over_limit(steps, desired, policy)
+    found = [] if size is None else [to_limit(size, policy)]
     failed = [step.change.id for step in steps if step.action is Action.FAILED]
     # The planner has already held the deletions that a followed object's error may explain.
     if failed := [it for it in failed if not getattr(desired.secrets.get(it), "scoped", False)]:
@@ -138,7 +141,7 @@ def to_one_deletion(step: Step, view: FleetView, policy: Policy) -> Iterator[Obj
         if guarded:
             reason += ", which is protected or suspended"
         remedy += "." if guarded else ", or lift the hold."
-        yield Objection(Hold.STILL_NEEDED, reason, remedy, firm=guarded)
+        yield Objection(Hold.STILL_NEEDED, reason, remedy, firm=guarded, subject=reason)
 
 
 def _collected_with(step: Step, view: FleetView, policy: Policy) -> Iterator[Step]:
@@ -163,7 +166,7 @@ def _to_still_needed(step: Step, view: FleetView, policy: Policy) -> Iterator[Ob
     if target := view.target_behind(step.live, policy.target.name):
         reason = f"it is a kubeconfig of the target cluster {target}"
         remedy = f"Stop targeting {target} first, or lift the hold."
-        yield Objection(Hold.STILL_NEEDED, reason, remedy)
+        yield Objection(Hold.STILL_NEEDED, reason, remedy, subject=reason)
     places = sorted(view.presences.get(step.live.id.name, ()))
     if places and not any(place.confirmed for place in places):
         more = f" and {len(places) - 1} more places" if len(places) > 1 else ""

@@ -6,7 +6,14 @@ from fnmatch import fnmatchcase
 
 from reconciler.model.change import NO_CHANGES, Action, Change, NameChanges
 from reconciler.model.identity import OwnerReference, SecretId
-from reconciler.model.marks import LAST_APPLIED, OWNER_LABEL, PROTECT, RESTART_TOKEN
+from reconciler.model.marks import (
+    APPROVE,
+    APPROVE_HOLDS,
+    LAST_APPLIED,
+    OWNER_LABEL,
+    PROTECT,
+    RESTART_TOKEN,
+)
 from reconciler.model.observed import Live, Part
 from reconciler.model.record import Record
 from reconciler.model.wanted import OPAQUE, SERVICE_ACCOUNT_TOKEN, Wanted
@@ -20,6 +27,11 @@ TOKEN_CONTROLLER_KEYS = frozenset({"ca.crt", "namespace", "token"})
 
 def prunes_unknown(chosen: bool | None, policy: Policy) -> bool:
     return policy.target.prune_unknown_keys if chosen is None else chosen
+
+
+def controller_keys(live: Live) -> frozenset[str]:
+    """The keys that Kubernetes itself writes, and writes again. They are never foreign."""
+    return TOKEN_CONTROLLER_KEYS if live.type == SERVICE_ACCOUNT_TOKEN else frozenset()
 
 
 def is_kept(key: str, globs: Iterable[str] | None) -> bool:
@@ -93,6 +105,7 @@ def difference(
     full = not wanted.steering.metadata_only
     dropped_labels = {*(record.labels if record else ()), *_named(marks, "labels")}
     dropped_annotations = {*(record.annotations if record else ()), *_named(marks, "annotations")}
+    dropped_annotations.update(_spent_approval(live))
     if full:
         dropped_annotations.add(LAST_APPLIED)
     if not wanted.steering.restart:
@@ -131,7 +144,7 @@ def difference(
 
 def letting_go(live: Live, record: Record, *, with_metadata: bool) -> Step:
     """Returns an update that removes our marks, and optionally the metadata that git declared."""
-    labels, annotations = {OWNER_LABEL}, {RESTART_TOKEN}
+    labels, annotations = {OWNER_LABEL}, {RESTART_TOKEN, *_spent_approval(live)}
     if with_metadata:
         labels.update(record.labels)
         annotations.update(record.annotations)
@@ -147,6 +160,11 @@ def letting_go(live: Live, record: Record, *, with_metadata: bool) -> Step:
     return Step(change, None, live, Write(None, doomed_parts(change) | doomed_owners))
 
 
+def _spent_approval(live: Live) -> tuple[str, ...]:
+    """A printed approval outlasts commits. Left in place, it could lift a later, similar hold."""
+    return (APPROVE, APPROVE_HOLDS) if APPROVE_HOLDS in live.annotations else ()
+
+
 def doomed_parts(change: Change) -> frozenset[Part]:
     sections = {"data": change.keys, "labels": change.labels, "annotations": change.annotations}
     return frozenset(Part(section, name) for section, it in sections.items() for name in it.removed)
@@ -158,12 +176,12 @@ def _key_changes(wanted: Wanted, live: Live, record: Record | None, policy: Poli
     if digests == live.digests:
         return NO_CHANGES
     dropped = set(record.keys if record else ())
+    spared = controller_keys(live)
     if prunes_unknown(steering.prune_unknown_keys, policy):
-        spared = TOKEN_CONTROLLER_KEYS if live.type == SERVICE_ACCOUNT_TOKEN else frozenset()
         dropped.update(
             key for key in live.digests.keys() - spared if not is_kept(key, steering.keep_keys)
         )
-    foreign = live.digests.keys() - digests.keys() - dropped
+    foreign = live.digests.keys() - digests.keys() - dropped - spared
     return replace(_compare(digests, live.digests, dropped), foreign=tuple(sorted(foreign)))
 
 

@@ -8,8 +8,8 @@ from reconciler.model.marks import PREFIX, PROTECT, SUSPEND
 from reconciler.model.observed import Live
 from reconciler.model.record import Record
 from reconciler.model.wanted import Desired
-from reconciler.plan.ownership import Rivals, is_set, protections
-from reconciler.plan.policy import Objection, Policy
+from reconciler.plan.ownership import Rivals, is_on, is_set, protections
+from reconciler.plan.policy import Edit, Objection, Policy
 
 NEWER_RECORD = Objection(
     Hold.UNREADABLE,
@@ -34,19 +34,26 @@ def to_any_write(
 ) -> Iterator[Objection]:
     yield from to_wrong_cluster(recorded, policy)
     if live and is_set(live, SUSPEND):
-        reason = f"it has the annotation {SUSPEND}"
-        remedy = "Commit any edit that you want to keep, then remove the annotation."
-        yield Objection(Hold.SUSPENDED, reason, remedy, annotate=f"{SUSPEND}-")
+        kind = "annotation" if is_on(live.annotations, SUSPEND) else "label"
+        remedy = f"Commit any edit that you want to keep, then remove the {kind}."
+        purpose = "To end the suspension of {}, and let git overwrite or delete it"
+        edit = _removal(purpose, live, SUSPEND)
+        yield Objection(Hold.SUSPENDED, f"it has the {kind} {SUSPEND}", remedy, edit=edit)
     if writer := policy.contested.get(secret):
         reason = f"{writer} has undone our change more than five times in a minute"
         remedy = (
             f"Stop that writer, or let it own the data with {PREFIX}metadata-only. "
             "We retry later; suspend the Secret to stop the retries."
         )
-        yield Objection(Hold.CONTESTED, reason, remedy, annotate=f"{SUSPEND}=true")
+        edit = Edit("To suspend {}, which stops the retries", ("--overwrite", f"{SUSPEND}=true"))
+        yield Objection(Hold.CONTESTED, reason, remedy, edit=edit)
     if policy.stale_source:
         remedy = "Pull first, so that old values do not overwrite newer ones."
         yield Objection(Hold.STALE_SOURCE, policy.stale_source, remedy)
+
+
+def _removal(purpose: str, live: Live, guard: str) -> Edit:
+    return Edit(purpose, (f"{guard}-",), "annotate" if is_on(live.annotations, guard) else "label")
 
 
 def wrong_cluster(recorded: str, policy: Policy) -> Objection:
@@ -61,14 +68,14 @@ def to_rivals(rivals: Rivals) -> Iterator[Objection]:
     if rivals.names:
         reason = f"it is managed by {' and '.join(rivals.names)}"
         remedy = "Make the other tool stop managing it without deleting it, then lift the hold."
-        yield Objection(Hold.OTHER_OWNER, reason, remedy)
+        yield Objection(Hold.OTHER_OWNER, reason, remedy, subject=reason)
 
 
 def to_lost_layers(record: Record | None, layers: Collection[str]) -> Iterator[Objection]:
     if lost := [layer for layer in (record.layers if record else ()) if layer not in layers]:
         reason = f"its layer {', '.join(lost)} has vanished or no longer selects this cluster"
         remedy = "Restore the folder or the selector, or lift the hold if this is intended."
-        yield Objection(Hold.LOST_LAYER, reason, remedy)
+        yield Objection(Hold.LOST_LAYER, reason, remedy, subject=reason)
 
 
 def to_destroying(keys: Collection[str]) -> Iterator[Objection]:
@@ -84,12 +91,13 @@ def to_recreating(cause: str, live: Live, *, protected: bool, allowed: bool) -> 
     if protected or marks:
         places = "git and from the live Secret" if protected else "the live Secret"
         remedy = f"Use a new name, or remove {' and '.join(marks or [PROTECT])} from {places}."
+        purpose = "To stop protecting {}, so that it may be recreated or deleted"
         yield Objection(
             Hold.IMMUTABLE,
             f"{need}, but it is protected",
             remedy,
             firm=True,
-            annotate=f"{PROTECT}-" if marks == [PROTECT] and not protected else None,
+            edit=_removal(purpose, live, PROTECT) if marks == [PROTECT] and not protected else None,
         )
     elif live.finalizers:
         reason = f"{need}, but it has the finalizer {', '.join(live.finalizers)}"

@@ -1,9 +1,9 @@
 """Decides who manages a live Secret. Only our record makes it ours, not a UID or field manager."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from reconciler.model.marks import DEFAULT_OWNER, OWNER_LABEL, PROTECT, others_protections
+from reconciler.model.marks import DEFAULT_OWNER, OWNER_LABEL, PROTECT, keep_marks
 from reconciler.model.observed import Live, Part
 from reconciler.model.record import Record
 from reconciler.model.wanted import Wanted
@@ -30,14 +30,18 @@ class Rivals(NamedTuple):
 
 
 def is_set(live: Live, annotation: str) -> bool:
-    """Whether a guard annotation is on. People type these, so any value but "false" counts."""
-    return live.annotations.get(annotation, "false").strip().lower() != "false"
+    """Whether a guard is on. People type these, so a label counts, and any value but "false"."""
+    return is_on(live.annotations, annotation) or is_on(live.labels, annotation)
+
+
+def is_on(marks: Mapping[str, str], guard: str) -> bool:
+    return guard in marks and marks[guard].strip().lower() != "false"
 
 
 def protections(live: Live) -> list[str]:
     """Returns the labels and annotations that protect this Secret from deletion."""
     ours = [PROTECT] if is_set(live, PROTECT) else []
-    return ours + others_protections(live.labels, live.annotations)
+    return ours + keep_marks(live.labels, live.annotations)
 
 
 def own_record(live: Live, owner: str) -> Record | None:
@@ -45,13 +49,17 @@ def own_record(live: Live, owner: str) -> Record | None:
 
 
 def names_only_another_cluster(secrets: Iterable[Live], policy: Policy) -> str | None:
-    """Returns the cluster that our records name, if none of them names this cluster."""
+    """Returns the cluster that our records name, if none of them names this cluster.
+
+    A Secret that was approved during the hold says nothing about the others.
+    """
     other = None
     for live in secrets:
         if record := own_record(live, policy.owner):
-            if policy.target.answers_to(record.cluster):
+            if not policy.target.answers_to(record.cluster):
+                other = min(other or record.cluster, record.cluster)
+            elif not record.former_cluster:
                 return None
-            other = min(other or record.cluster, record.cluster)
     return other
 
 

@@ -5,7 +5,7 @@ from copy import copy
 from dataclasses import replace
 from operator import itemgetter
 
-from reconciler.model.change import Action, Change, NameChanges
+from reconciler.model.change import Action, Change, Hold, NameChanges
 from reconciler.model.identity import OwnerId, OwnerReference, SecretId
 from reconciler.model.marks import DELETE_FOR_MOVE, OWNER_LABEL, SUSPEND
 from reconciler.model.observed import Live, Observed, OwnerState, Part
@@ -43,6 +43,14 @@ def ending_namespace(namespace: str) -> Wait:
     return f"the namespace {namespace} is being deleted", "Create it again once it is gone."
 
 
+def token_account(wanted: Wanted) -> OwnerReference | None:
+    """Returns the ServiceAccount that a `service-account-token` Secret is for."""
+    name = wanted.annotations.get("kubernetes.io/service-account.name")
+    if wanted.type != SERVICE_ACCOUNT_TOKEN or not name:
+        return None
+    return OwnerReference("v1", "ServiceAccount", name)
+
+
 class Planner:
     def __init__(self, desired: Desired, observed: Observed, policy: Policy) -> None:
         self.desired = desired
@@ -50,6 +58,10 @@ class Planner:
         self.policy = policy
         self._other_cluster = names_only_another_cluster(observed.secrets.values(), policy)
         self._wrong_cluster = tuple(objections.to_wrong_cluster(self._other_cluster, policy))
+
+    @property
+    def is_wrong_cluster(self) -> bool:
+        return self._other_cluster is not None
 
     def plan_all(self, earlier: Plan) -> Plan:
         """`earlier` is the last plan for this target, or an empty one."""
@@ -123,9 +135,12 @@ class Planner:
         if live is None:
             return difference.creation(secret, wanted, write), []
         record = own_record(live, self.policy.owner)
+        write = self._noting_wrong_cluster(write, record)
         others = rivals(live, wanted, self.policy.owner)
         step = difference.difference(wanted, live, write, others.marks, self.policy)
         held_by = [objections.NEWER_RECORD] if live.newer_record else []
+        if record and not self.policy.target.answers_to(record.cluster):
+            held_by.append(objections.wrong_cluster(record.cluster, self.policy))
         held_by += objections.to_rivals(others)
         cause = _cause_to_recreate(step.change, live, write, record)
         if cause or step.change.keys:
@@ -139,15 +154,20 @@ class Planner:
                     allowed=bool(wanted.steering.recreate),
                 )
             )
-            foreign = set(step.change.keys.foreign)
-            if difference.prunes_unknown(wanted.steering.prune_unknown_keys, self.policy):
-                foreign -= _regenerated_keys(live)
             held_by += objections.to_any_deletion(self.desired)
-            held_by += [*refusals, *objections.to_destroying(foreign)]
+            held_by += [*refusals, *objections.to_destroying(step.change.keys.foreign)]
             step = _recreation(step, step.write or write, live, cause)
             goes_ahead = self.policy.judge(step, refusals).action is Action.RECREATE
             step = replace(step, counts_as_deletion=goes_ahead)
         return step, held_by
+
+    def _noting_wrong_cluster(self, write: Write, record: Record | None) -> Write:
+        """Marks the record of a Secret that only its own approval can let through."""
+        is_allowed = Hold.WRONG_CLUSTER in self.policy.allowed
+        if not self._other_cluster or (is_allowed and not (record and record.former_cluster)):
+            return write
+        assert write.record
+        return replace(write, record=replace(write.record, former_cluster=self._other_cluster))
 
     def _waits(
         self, secret: SecretId, wanted: Wanted, live: Live | None, owners: list[OwnerState]
@@ -168,6 +188,14 @@ class Planner:
             )
         if live and live.terminating:
             yield _finalizing(live)
+        # Kubernetes deletes a token whose account does not exist.
+        if live is None and (account := token_account(wanted)):
+            found = self.observed.owners.get((secret.namespace, account.id))
+            if found and found.absent:
+                yield (
+                    f"its ServiceAccount {account.name} does not exist, or is being deleted",
+                    f"Create that ServiceAccount in the namespace {secret.namespace}.",
+                )
         for state in owners:
             if state.absent:
                 yield state.absent, "Create the owner, or remove it from ownerReferences."
@@ -208,12 +236,16 @@ class Planner:
         step = Step(Change(live.id, Action.DELETE, keys=removed, reason=reason), None, live)
         if live.terminating:
             return step.ending(Action.WAITING, *_finalizing(live))
-        foreign = live.digests.keys() - set(record.keys)
+        foreign = live.digests.keys() - set(record.keys) - difference.controller_keys(live)
         if difference.prunes_unknown(record.prune_unknown_keys, self.policy):
             foreign = {key for key in foreign if difference.is_kept(key, record.keep_keys)}
         held_by += objections.to_any_deletion(self.desired)
         if not self.policy.releasing:
-            held_by += objections.to_lost_layers(record, self.desired.layers)
+            layers, was_emptied = self.desired.layers, self.policy.was_emptied
+            emptied = (
+                it for it in record.layers if it not in layers and was_emptied(it, live.id.name)
+            )
+            held_by += objections.to_lost_layers(record, layers.union(emptied))
         held_by += objections.to_rivals(rivals(live, None, self.policy.owner))
         held_by += objections.to_destroying(foreign)
         return self.policy.judge(replace(step, counts_as_deletion=True), held_by)
@@ -265,11 +297,6 @@ def _recreation(step: Step, write: Write, live: Live, cause: str) -> Step:
     keys = replace(keys, removed=tuple(sorted(keys.removed + keys.foreign)), foreign=())
     change = replace(step.change, action=Action.RECREATE, reason=cause, keys=keys)
     return replace(step, change=change, write=write)
-
-
-def _regenerated_keys(live: Live) -> frozenset[str]:
-    is_token = live.type == SERVICE_ACCOUNT_TOKEN
-    return difference.TOKEN_CONTROLLER_KEYS if is_token else frozenset()
 
 
 def _finalizing(live: Live) -> Wait:

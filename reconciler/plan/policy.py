@@ -1,19 +1,24 @@
 """What the operator allows in one pass, and which holds that lifts."""
 
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from reconciler.model.change import LIFTABLE, Action, Hold
 from reconciler.model.identity import SecretId
-from reconciler.model.marks import APPROVE
-from reconciler.model.observed import Live
 from reconciler.model.target import Target
 from reconciler.model.wanted import Blocked
+from reconciler.plan.approvals import Approval, approving, hold_id
 from reconciler.plan.step import Step
 
-_SHORTEST_COMMIT = 7
+
+class Edit(NamedTuple):
+    """A change to the live Secret that a report suggests as a kubectl command."""
+
+    purpose: str  # With {} for the Secret and its cluster.
+    arguments: tuple[str, ...]
+    verb: str = "annotate"
 
 
 class Objection(NamedTuple):
@@ -22,6 +27,8 @@ class Objection(NamedTuple):
     remedy: str
     firm: bool = False  # This one cannot be lifted, even if its kind of hold can.
     annotate: str | None = None  # The argument of `kubectl annotate` that clears it.
+    edit: Edit | None = None  # Like `annotate`, with a label of its own.
+    subject: str = ""  # What else lifting it would harm. An approval is tied to that too.
 
     @classmethod
     def unreadable(cls, blocked: Blocked) -> "Objection":
@@ -45,43 +52,69 @@ class Policy:
     # The first words of the commands that we suggest for lifting holds.
     rerun: tuple[str, ...] = ("reconcile", "--once", "--apply")
     kubectl: tuple[str, ...] = ("kubectl",)
+    granted: frozenset[str] | None = None  # If set, `allowed` lifts only the holds with these ids.
+    # Given a missing layer and a Secret's name: whether its file was deleted, and not moved.
+    was_emptied: Callable[[str, str], bool] = lambda *_: False
 
     def judge(self, step: Step, objections: Iterable[Objection]) -> Step:
         """Returns the step as it is, or as `held`. A hold that cannot be lifted is shown first."""
-        in_force = [it for it in objections if not self._lifts(it, step.live)]
-        if not in_force:
+        if not (objections := list(dict.fromkeys(objections))):
             return step
-        objection = min(in_force, key=lambda it: it.liftable)
+        approval = Approval.of(step.live)
+        in_force: dict[Objection, str] = {}
+        for objection in objections:
+            hold, each = (
+                objection.hold,
+                hold_id(self.target.name, step, objection.hold, objection.subject),
+            )
+            if objection.liftable and approval and approval.lifts(each, self.revision):
+                step = replace(step, approved=step.approved | {each})
+            elif not (objection.liftable and self._allows(hold, each)):
+                in_force[objection] = each
+            elif not in_force:  # A run without --allow would have shown it.
+                step = replace(step, allowed=step.allowed | {(hold, each)})
+        return self._held(step, in_force, approval) if in_force else step
+
+    def annotate(self, secret: SecretId, *arguments: str) -> str:
+        return self._kubectl(secret, Edit("", arguments))
+
+    def _allows(self, hold: Hold, each: str) -> bool:
+        return hold in self.allowed and (self.granted is None or each in self.granted)
+
+    def _held(
+        self, step: Step, in_force: Mapping[Objection, str], approval: Approval | None
+    ) -> Step:
+        first = min(in_force, key=lambda it: it.liftable)
+        reason, ids, void = first.reason, frozenset[tuple[Hold, str]](), None
+        edit = first.edit or (Edit("To release {}", (first.annotate,)) if first.annotate else None)
+        if first.liftable:
+            # One command lifts all objections of this kind, so all are shown.
+            shown = [it for it in in_force if it.hold is first.hold]
+            reason = "; ".join(dict.fromkeys(it.reason for it in shown))
+            ids = step.allowed | {(first.hold, in_force[it]) for it in shown}
+            if self.revision:
+                lifted = approving(
+                    [*step.approved, *map(in_force.__getitem__, shown)], self.revision
+                )
+                edit = Edit(f"To lift {first.hold} for {{}} only", ("--overwrite", *lifted))
+            if approval and not step.approved:
+                void = approval.why_void(self.revision)
+                reason += f"; its approval is void, because {void}"
+        secret, edits = step.change.id, [edit] if edit and step.live else []
         change = replace(
             step.change,
             action=Action.HELD,
-            hold=objection.hold,
-            reason=objection.reason,
-            remedy=objection.remedy,
-            commands=self._commands(objection, step),
+            hold=first.hold,
+            reason=reason,
+            remedy=first.remedy,
+            commands=tuple(self._kubectl(secret, it) for it in edits),
+            command_labels=tuple(
+                it.purpose.format(f"{secret} on {self.target.name}") for it in edits
+            ),
+            hold_ids=ids,
         )
-        return replace(step, change=change)
+        return replace(step, change=change, void_approval=void)
 
-    def annotate(self, secret: SecretId, *arguments: str) -> str:
-        return shlex.join(
-            [*self.kubectl, "-n", secret.namespace, "annotate", "secret", secret.name, *arguments]
-        )
-
-    def _lifts(self, objection: Objection, live: Live | None) -> bool:
-        approval = live.annotations.get(APPROVE, "").strip().lower() if live else ""
-        approved = len(approval) >= _SHORTEST_COMMIT and (self.revision or "").startswith(approval)
-        return objection.liftable and (objection.hold in self.allowed or approved)
-
-    def _commands(self, objection: Objection, step: Step) -> tuple[str, ...]:
-        secret = step.change.id
-        if objection.annotate and step.live:
-            return (self.annotate(secret, objection.annotate),)
-        if not objection.liftable:
-            return ()
-        holds = [
-            word for hold in sorted({*self.allowed, objection.hold}) for word in ("--allow", hold)
-        ]
-        rerun = shlex.join([*self.rerun, "--cluster", self.target.name, *holds])
-        if step.live and self.revision:
-            return rerun, self.annotate(secret, "--overwrite", f"{APPROVE}={self.revision}")
-        return (rerun,)
+    def _kubectl(self, secret: SecretId, edit: Edit) -> str:
+        where = ("-n", secret.namespace, edit.verb, "secret", secret.name)
+        return shlex.join([*self.kubectl, *where, *edit.arguments])

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from reconciler.model.change import Action, Change
+from reconciler.model.change import Action, Change, Hold
 from reconciler.model.observed import Live
 from reconciler.model.wanted import Wanted
 from reconciler.model.write import Write
@@ -16,6 +16,10 @@ class Step:
     write: Write | None = None
     counts_as_deletion: bool = False  # Towards the limit; also while another hold stops it.
     starts_restart: bool = False
+    # The ids of the holds that its approval has lifted, and of those that --allow has.
+    approved: frozenset[str] = frozenset()
+    allowed: frozenset[tuple[Hold, str]] = frozenset()
+    void_approval: str | None = None  # Why it is held in spite of an approval.
 
     @property
     def action(self) -> Action:

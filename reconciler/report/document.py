@@ -83,6 +83,7 @@ def change_to_document(change: Change) -> Document:
         **_unless_empty(
             remedy=change.remedy,
             commands=list(change.commands),
+            command_labels=list(change.command_labels),
             labels=_write_metadata(change.labels),
             annotations=_write_metadata(change.annotations),
             owners=_write_metadata(change.owners),

@@ -77,8 +77,23 @@ def by_clusters(found: Iterable[tuple[str, T]]) -> dict[tuple[str, ...], list[T]
     return dict(sorted(shared.items(), key=lambda item: -len(item[0])))
 
 
+def labelled_commands(changes: Sequence[Change]) -> list[tuple[str, list[str]]]:
+    """Returns the commands of a group's first Secret, under labels that say what they reach."""
+    first = changes[0]
+    if first.command_labels:
+        return [
+            (label, [it]) for label, it in zip(first.command_labels, first.commands, strict=False)
+        ]
+    shared, own = split_commands(changes)
+    labels = (
+        "To release them all" if changes[1:] else "To release it",
+        f"To release one, such as {first.id}",
+    )
+    return [it for it in zip(labels, (shared, own), strict=True) if it[1]]
+
+
 def split_commands(changes: Sequence[Change]) -> tuple[list[str], list[str]]:
-    """Splits the first Secret's commands into those that release all Secrets, and the rest."""
+    """For an earlier release's report, which has no labels: all Secrets' commands, and the rest."""
     commands = changes[0].commands
     shared = [command for command in commands if all(command in c.commands for c in changes)]
     return shared, [command for command in commands if command not in shared]

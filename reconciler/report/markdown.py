@@ -151,7 +151,7 @@ def _notices(report: Report, wanted: str) -> Iterator[_Entry]:
 def _needing_attention(report: Report) -> Iterator[_Entry]:
     # Commands name their cluster, so they would tell identical clusters apart.
     found: dict[tuple[str, Change], Change] = {
-        (cluster.name, replace(change, commands=(), expires=None)): change
+        (cluster.name, replace(change, commands=(), command_labels=(), expires=None)): change
         for cluster in report.clusters
         for change in cluster.secrets
         if change.action in NEEDS_ATTENTION
@@ -230,9 +230,15 @@ def _commands(changes: Sequence[Change], clusters: Sequence[str]) -> str:
     shared, own = grouping.split_commands(changes)
     where = f" on {code_span(clusters[0])}" if len(clusters) > 1 else ""
     first = f" {code_span(str(changes[0].id))}"
+    labelled = [(f"To release{where}", shared), (f"To release{first}{where}", own)]
+    if changes[0].command_labels:
+        labelled = [
+            (code_span(label, _MESSAGE_LENGTH), commands)
+            for label, commands in grouping.labelled_commands(changes)
+        ]
     return "".join(
-        f"\n  - To release{what}{where}: {code_span(command, _MESSAGE_LENGTH)}"
-        for what, commands in (("", shared), (first, own))
+        f"\n  - {label}: {code_span(command, _MESSAGE_LENGTH)}"
+        for label, commands in labelled
         for command in commands
         if len(printable(command)) <= _MESSAGE_LENGTH  # Half a command could do something else.
     )

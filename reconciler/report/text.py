@@ -133,7 +133,7 @@ def _secret(change: Change) -> Iterator[Line]:
             (note and f" ({note})", "dim"),
         ]
     yield from _explanation(change)
-    yield from _commands("To release it", change.commands)
+    yield from _commands([change])
 
 
 def _group(changes: Sequence[Change]) -> Iterator[Line]:
@@ -148,9 +148,7 @@ def _group(changes: Sequence[Change]) -> Iterator[Line]:
         ]
     yield from _rest(len(changes))
     yield from _explanation(first)
-    shared, own = grouping.split_commands(changes)
-    yield from _commands("To release them all", shared)
-    yield from _commands(f"To release one, such as {first.id}", own)
+    yield from _commands(changes)
 
 
 def _explanation(change: Change) -> Iterator[Line]:
@@ -159,8 +157,7 @@ def _explanation(change: Change) -> Iterator[Line]:
             yield [(f"{_INDENT}{label}:", "dim"), (f" {text}", _PLAIN)]
 
 
-def _commands(purpose: str, commands: Sequence[str]) -> Iterator[Line]:
-    if commands:
-        yield [(f"{_INDENT}{purpose}, run{' one of' if len(commands) > 1 else ''}:", "dim")]
-    for command in commands:
-        yield [(f"{_INDENT}  {command}", "bold")]
+def _commands(changes: Sequence[Change]) -> Iterator[Line]:
+    for label, commands in grouping.labelled_commands(changes):
+        yield [(f"{_INDENT}{label}, run{' one of' if len(commands) > 1 else ''}:", "dim")]
+        yield from ([(f"{_INDENT}  {command}", "bold")] for command in commands)

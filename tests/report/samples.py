@@ -81,7 +81,7 @@ def saying(text):
     """The same text in every field that users can fill."""
     names = NameChanges(*[(text,)] * 5)
     fields = {"keys": names, "labels": names, "writers": ((text, text),), "restarts": (text,)}
-    fields |= {"reason": text, "remedy": text, "commands": (text,)}
+    fields |= {"reason": text, "remedy": text, "commands": (text,), "command_labels": (text,)}
     changes = [Change(SecretId(text, f"{text}{action}"), action, **fields) for action in Action]
     problems = (Problem(text, text),)
     first = cluster(text, *changes, new_namespaces=(text,), problems=problems, revision=text)

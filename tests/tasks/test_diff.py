@@ -90,7 +90,7 @@ def test_the_diff_foresees_what_a_real_pass_then_does(project):
     project.apply()
     branch(project)
     project.remove("a/1.yaml")
-    project.remove("b")
+    project.git("mv", "b", "b-old")
     changed = project.secret("typed", {"k": "v"}, type="example.com/x")
     project.write("a/2.yaml", changed, project.secret("new", {"k": "v"}))
 

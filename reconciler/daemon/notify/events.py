@@ -89,7 +89,10 @@ class EventRecorder:
 def _message(change: Change, revision: str | None) -> str:
     if change.remedy:
         hold = f"{change.hold}: " if change.hold else ""
-        return " ".join([f"{hold}{change.reason}.", change.remedy, *change.commands[-1:]])
+        commands = [*map("{}, run: {}".format, change.command_labels, change.commands)]
+        text = f"{hold}{change.reason}. {change.remedy}"
+        whole = " ".join([text, *commands[-1:]])
+        return whole if len(whole) <= events.LONGEST_MESSAGE else text  # Never half a command.
     what = ", ".join(f"{it.symbol} {it.kind} {it.name}" for it in details(change)) or change.reason
     if change.reverted:
         namespace, name = change.id

@@ -109,6 +109,7 @@ def _event(transition: Transition) -> dict[str, object]:
         "reason": transition.reason,
         "remedy": change.remedy if change and is_open else None,
         "commands": change.commands if change and is_open else (),
+        "command_labels": change.command_labels if change and is_open else (),
     }
 
 

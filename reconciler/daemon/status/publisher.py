@@ -121,6 +121,7 @@ def _facts(transition: Transition) -> dict[str, object]:
             facts |= {"added": keys.added, "changed": keys.changed, "removed": keys.removed}
             facts |= {"reverted": change.reverted or None, "restarts": change.restarts}
             facts |= {"remedy": change.remedy, "command": next(reversed(change.commands), None)}
+            facts["command_label"] = next(reversed(change.command_labels), None)
     elif transition.kind is Kind.ENDED:
         facts["was"] = transition.word
     return facts | {"reason": transition.reason, "revision": transition.revision}

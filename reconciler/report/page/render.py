@@ -116,7 +116,7 @@ def _environment() -> jinja2.Environment:
     )
     environment.globals.update(
         wording=wording,
-        split_commands=grouping.split_commands,
+        labelled_commands=grouping.labelled_commands,
         span=_span,
         from_unix=lambda seconds: datetime.fromtimestamp(seconds, UTC),
         URGENCY=URGENCY,

@@ -7,6 +7,7 @@ on ciphertext or on placeholder namespaces are then marked as uncertain.
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from reconciler.definitions.emptied_layers import EmptiedLayers
 from reconciler.definitions.merge import in_force
 from reconciler.model.change import DELETIONS, Action, Change, Hold, NameChanges
 from reconciler.model.equality import same_content
@@ -44,7 +45,9 @@ class PredictedChanges:
         self._before = _with_copies(old, targets) if old else Desired({}, frozenset())
         self.after = _with_copies(new, targets)
         self.cluster = new.layering.target.name
-        self._policy = Policy(new.catalog.settings.name, new.layering.target)
+        target = new.layering.target
+        emptied = EmptiedLayers(new.catalog, target, targets)
+        self._policy = Policy(new.catalog.settings.name, target, was_emptied=emptied)
         self._was_hidden, self._is_hidden = (
             _files_with_encrypted_names(old),
             _files_with_encrypted_names(new),

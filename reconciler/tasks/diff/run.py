@@ -1,5 +1,6 @@
 """Reports what changes on each cluster between two commits, from git alone."""
 
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
@@ -32,8 +33,14 @@ _HASHES = (
 )
 
 
-def diff(old: Catalog, new: Catalog, names: Sequence[str], selector: Selector | None) -> Report:
-    """Returns the report. Both catalogs' loaders must have `keys_optional`."""
+def diff(
+    old: Catalog,
+    new: Catalog,
+    names: Sequence[str],
+    selector: Selector | None,
+    flags: Sequence[str] = (),
+) -> Report:
+    """Both catalogs' loaders must have `keys_optional`. Suggested commands get `flags`."""
     requirements = assumed_clusters.requirements_of(
         [*coverage.every_layer(old), *coverage.every_layer(new)]
     )
@@ -62,7 +69,7 @@ def diff(old: Catalog, new: Catalog, names: Sequence[str], selector: Selector | 
     while _follow_copies(predictions, changes) | _follow_templates(predictions, changes):
         pass
     clusters = [
-        _cluster(it, predictions[it.title], changes[it.title], old_warnings) for it in chosen
+        _cluster(it, predictions[it.title], changes[it.title], old_warnings, flags) for it in chosen
     ]
     # Leave out a hypothetical cluster whose changes equal those of its discovery's default case.
     alike = {it.name: replace(it, name="") for it in clusters}
@@ -71,7 +78,8 @@ def diff(old: Catalog, new: Catalog, names: Sequence[str], selector: Selector | 
         for it, cluster in zip(chosen, clusters, strict=True)
         if it.origin in (None, it.title) or alike.get(it.origin or "") != alike[it.title]
     ]
-    warnings = [Problem(None, it) for it in _caveats(new, earlier, fleet, clusters)]
+    warnings = [Problem(None, it) for it in _caveats(new, fleet, clusters)]
+    warnings += _leaving(earlier, fleet, [*flags, "--base", old.snapshot.revision or "HEAD"])
     report = fleet_report(new.snapshot.revision, False, clusters, Fleet({}), (), warnings)
     return replace(report, base=old.snapshot.revision)
 
@@ -165,9 +173,17 @@ def _cluster(
     prediction: PredictedChanges,
     changes: Changes,
     old_warnings: set[Problem],
+    flags: Sequence[str],
 ) -> ClusterReport:
-    # A command must name a real cluster.
-    secrets = [replace(it, commands=()) if assumed.origin else it for it in changes.values()]
+    # Only a report of the cluster itself can say which live Secrets a command would release.
+    preview = shlex.join(["reconcile", "--once", *flags, "--cluster", assumed.title])
+    label = f"To preview {assumed.title} after the merge, and get the command that lifts the hold"
+    secrets = [
+        replace(it, commands=(preview,), command_labels=(label,))
+        if it.hold_ids and not assumed.origin
+        else replace(it, commands=(), command_labels=())
+        for it in changes.values()
+    ]
     return ClusterReport(
         assumed.title,
         ClusterState.PAUSED if assumed.paused else ClusterState.OK,
@@ -181,17 +197,27 @@ def _cluster(
     )
 
 
+def _leaving(
+    earlier: Mapping[str, AssumedCluster], fleet: Mapping[str, AssumedCluster], flags: Sequence[str]
+) -> Iterator[Problem]:
+    for title, assumed in earlier.items():
+        kept = title in fleet or any(it.target.answers_to(title) for it in fleet.values())
+        if not kept and assumed.origin in (None, title):
+            name, each = ("NAME", " for each cluster") if assumed.origin else (title, "")
+            release = shlex.join(["reconcile", "release", "--cluster", name, *flags, "--apply"])
+            yield Problem(
+                None,
+                f"the cluster {title} leaves the config, and its Secrets stay; once the new config "
+                f"is deployed, `{release}`{each} removes our marks from them and keeps their data",
+            )
+
+
 def _caveats(
     new: Catalog,
-    earlier: Mapping[str, AssumedCluster],
     fleet: Mapping[str, AssumedCluster],
     clusters: Sequence[ClusterReport],
 ) -> Iterator[str]:
     yield from new.snapshot.warnings
-    for title, assumed in earlier.items():
-        kept = title in fleet or any(it.target.answers_to(title) for it in fleet.values())
-        if not kept and assumed.origin in (None, title):
-            yield f"the cluster {title} leaves the config; its Secrets stay until they are released"
     changing = [cluster for cluster in clusters if cluster.secrets]
     if new.settings.discovery and any(fleet[it.name].origin for it in changing):
         yield _DISCOVERY_CAVEAT

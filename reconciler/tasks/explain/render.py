@@ -111,6 +111,9 @@ def _plan(change: Change) -> Fact:
     ]
     said = (("Reason", change.reason), ("Remedy", change.remedy))
     below += (Fact(label, text) for label, text in said if text)
-    below += (Fact("To release it", command) for command in change.commands)
+    below += (
+        Fact("Command", label, [Fact("Run", command)])
+        for label, command in zip(change.command_labels, change.commands, strict=True)
+    )
     notes = ", ".join(wording.notes(change))
     return Fact("Plan", change.action + (notes and f" ({notes})"), below)

@@ -1,0 +1,65 @@
+"""Tells an optional layer whose last file was deleted from one whose folder was renamed.
+
+Git has no empty folders, so both are missing. After a rename, the files are still in the repo.
+"""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from reconciler.definitions import detect
+from reconciler.definitions.catalog import Catalog
+from reconciler.definitions.files import join
+from reconciler.model.target import Target
+
+_WORD = re.compile(r"[a-z0-9.-]+")
+# With these, a file need not contain the name of a Secret that it makes.
+_HIDES_NAMES = re.compile(r"namePrefix|nameSuffix|secretGenerator|\bname\"?: \"?ENC\[")
+_ANY_NAME = "*"
+
+
+@dataclass(frozen=True, eq=False)
+class EmptiedLayers:
+    catalog: Catalog
+    target: Target
+    targets: Mapping[str, Target]
+
+    def __call__(self, layer: str, name: str) -> bool:
+        """Whether the definition of `name` in this missing layer was deleted, and not moved."""
+        is_optional = any(
+            entry.path.replace("{cluster}", self.target.name) == layer
+            and entry.optional
+            and not entry.follow
+            and (entry.clusters is None or entry.clusters.matches(self.target.labels))
+            for entry in self.catalog.settings.layers
+        )
+        return is_optional and self._stray_names.isdisjoint((name, _ANY_NAME))
+
+    @cached_property
+    def _stray_names(self) -> frozenset[str]:
+        """The words of the files that may define Secrets, but are in no cluster's layers."""
+        catalog = self.catalog
+        read = {it for layer in catalog.layers_for(self.target) for it in layer.contents.reached}
+        folders = tuple(
+            join(catalog.snapshot.root, entry.path.replace("{cluster}", name)) + "/"
+            for entry in catalog.settings.layers
+            for name in {self.target.name, *self.targets}
+        )
+        paths = [
+            path
+            for path in catalog.snapshot.entries
+            if path not in read
+            and not path.startswith(folders)
+            and path.lower().endswith((".yaml", ".yml", ".json", "/kustomization"))
+        ]
+        names: set[str] = set()
+        unread = len(paths)
+        for _, raw in catalog.files.each(paths):
+            unread -= 1
+            text = detect.loose_text(raw)
+            if _HIDES_NAMES.search(text):
+                return frozenset([_ANY_NAME])
+            if detect.text_shows_secret(text):
+                names.update(_WORD.findall(text))
+        return frozenset([_ANY_NAME] if unread else names)

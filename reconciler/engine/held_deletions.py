@@ -1,0 +1,107 @@
+"""Keeps the list of deletions that `deletion-limit` holds on the cluster, for later passes.
+
+It is an annotation of an empty Secret, which exists only while something is held. A Secret needs
+no further permission, and with our label it arrives in the list that every pass reads anyway.
+"""
+
+import hashlib
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+
+from reconciler.cluster import secrets
+from reconciler.cluster.api import APPLY, write_query
+from reconciler.cluster.errors import ClusterError, Refused, explain
+from reconciler.cluster.live import parse_live
+from reconciler.engine.cluster_state import ClusterCache
+from reconciler.model.change import Hold
+from reconciler.model.errors import Problem
+from reconciler.model.marks import HELD_DELETIONS, OWNER_LABEL
+from reconciler.plan import deletion_limit
+from reconciler.plan.planner import Planner
+from reconciler.plan.step import Step
+
+_NAMESPACE = "default"  # It cannot be deleted.
+_PLACES_TRIED = 3
+
+
+class HeldDeletions:
+    def __init__(self, cache: ClusterCache, planner: Planner, *, apply: bool) -> None:
+        self.warnings: list[Problem] = []
+        self._cache, self._planner, self._policy = cache, planner, planner.policy
+        # A run from an old checkout knows neither what git has dropped nor what it has restored.
+        self._is_trusted = not (planner.policy.stale_source or planner.is_wrong_cluster)
+        self._apply = apply
+        owner = hashlib.sha256(self._policy.owner.encode()).hexdigest()[:8]
+        self._name = f"secret-reconciler-held-{owner}"
+        self._objects = [
+            live
+            for secret, live in planner.observed.secrets.items()
+            if secret.name == self._name and not live.record
+        ]
+        self._stored: dict[str, int] = {}
+        for live in self._objects:
+            self._stored |= deletion_limit.parse(live.annotations.get(HELD_DELETIONS, ""))
+        self.held = {**cache.held_deletions, **self._stored}
+
+    def add(self, steps: Collection[Step]) -> None:
+        """Call it before any deletion, since each one makes the group smaller."""
+        size = deletion_limit.over_limit(steps, self._planner.desired, self._policy)
+        if size is not None and Hold.DELETION_LIMIT not in self._policy.allowed:
+            self._keep(deletion_limit.grown(self.held, steps, size), steps)
+
+    def settle(self, outcomes: Collection[Step]) -> None:
+        if self.held and self._apply:
+            saw_all = not self._planner.observed.unreadable_namespaces
+            self._keep(deletion_limit.remaining(self.held, outcomes, saw_all=saw_all), outcomes)
+
+    def _keep(self, held: dict[str, int], steps: Collection[Step]) -> None:
+        if not (self._apply and self._is_trusted):
+            return
+        self.held = self._cache.held_deletions = held
+        if held == self._stored or self.warnings:
+            return
+        try:
+            self._store(steps)
+            self._stored = held
+        except ClusterError as error:
+            message = (
+                f"{self._policy.target.name}: the Secret {self._name}, which lists the held "
+                f"deletions for later runs, cannot be written: {explain(error)}; allow it, or the "
+                "hold may end once fewer than max_deletions remain"
+            )
+            self.warnings.append(Problem(None, message))
+
+    def _store(self, steps: Collection[Step]) -> None:
+        api, inventory = self._cache.api, self._cache.inventory
+        for live in list(self._objects if not self.held else self._objects[1:]):
+            with suppress(Refused):  # Without the right to delete, it is emptied below.
+                secrets.delete(api, live, dry_run=False)
+                inventory.note(live, None)
+                self._objects.remove(live)
+        if not self.held and not self._objects:
+            return
+        *others, last = list(dict.fromkeys(self._namespaces(steps)))[:_PLACES_TRIED]
+        for namespace in others:
+            with suppress(Refused):
+                self._write(namespace)
+                return
+        self._write(last)
+
+    def _namespaces(self, steps: Collection[Step]) -> Iterator[str]:
+        yield from (live.id.namespace for live in self._objects)
+        if self._policy.target.covers(_NAMESPACE):
+            yield _NAMESPACE
+        yield from (step.change.id.namespace for step in steps if step.live)
+
+    def _write(self, namespace: str) -> None:
+        metadata = {
+            "name": self._name,
+            "labels": {OWNER_LABEL: self._policy.owner},
+            "annotations": {HELD_DELETIONS: deletion_limit.dump(self.held)},
+        }
+        body = {"apiVersion": "v1", "kind": "Secret", "metadata": metadata}
+        path = f"{secrets.collection_path(namespace)}/{self._name}"
+        query = write_query(dry_run=False) | {"force": "true"}
+        live = parse_live(self._cache.api.request("PATCH", path, query, body, content_type=APPLY))
+        self._cache.inventory.note(None, live)
+        self._objects = [live, *(it for it in self._objects if it.id != live.id)]

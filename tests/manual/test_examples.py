@@ -84,10 +84,11 @@ def test_the_table_of_json_fields_is_complete():
     page = (ROOT / "docs/reports.md").read_text()
     document = to_document(varied())
     secrets = [it for each in document["clusters"] for it in each["secrets"]]
+    rare = {"reverted": True, "command_labels": ("To lift it",)}
     for row, objects in (
         ("Report", [document, to_document(varied(base="main"))]),
         ("Cluster", document["clusters"]),
-        ("Secret", [*secrets, change_to_document(change("app/db", reverted=True))]),
+        ("Secret", [*secrets, change_to_document(change("app/db", **rare))]),
     ):
         cells = re.search(rf"^\| {row} \|(.*)\|(.*)\|$", page, re.M).groups()
         always, sometimes = (set(re.findall(r"`(\w+)`", cell)) for cell in cells)

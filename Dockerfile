@@ -15,9 +15,10 @@ RUN python3 -m venv venv \
 
 FROM ${BUILD_IMAGE} AS build
 WORKDIR /build
-COPY requirements.txt ./
+COPY requirements.txt requirements-cloud.txt ./
 RUN python3 -m venv /opt/venv \
- && /opt/venv/bin/pip install --no-cache-dir --no-deps --only-binary :all: -r requirements.txt
+ && /opt/venv/bin/pip install --no-cache-dir --no-deps --only-binary :all: \
+      -r requirements.txt -r requirements-cloud.txt
 COPY pyproject.toml README.md LICENSE ./
 COPY reconciler reconciler
 RUN /opt/venv/bin/pip install --no-cache-dir --no-deps . \

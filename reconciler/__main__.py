@@ -1,17 +1,30 @@
 """The process around the `reconcile` command."""
 
 import gc
+import resource
+from contextlib import suppress
 
 
 def run() -> None:
     # Nearly all that we allocate lasts, so frequent collections would only walk it again and again.
     gc.set_threshold(1_000_000, 5, 10)
+    _allow_more_open_files()
     from reconciler.cli import main
 
     try:
         main(prog_name="reconcile")
     finally:
         gc.freeze()  # Spares a last walk on the way out.
+
+
+def _allow_more_open_files() -> None:
+    """Each cluster needs several connections, and macOS starts a process with 256 files."""
+    for wanted in (10_240, 65_536):  # macOS may refuse the second, whatever its hard limit says.
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if 0 <= soft < wanted:
+            with suppress(ValueError, OSError):
+                limit = min(wanted, hard) if hard >= 0 else wanted
+                resource.setrlimit(resource.RLIMIT_NOFILE, (limit, hard))
 
 
 if __name__ == "__main__":

@@ -22,20 +22,27 @@ class KeyPair(NamedTuple):
 class Authority:
     """A certificate authority that keeps its files in `folder`. `file` is its own certificate."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, *, key_usage: bool = True) -> None:
         self._folder = folder
         self._key = ec.generate_private_key(ec.SECP256R1())
         self._name = _name(f"sandbox-{uuid.uuid4().hex}")
         signs_certificates = x509.KeyUsage(True, *[False] * 4, True, True, False, False)
         self.file = self._sign(
-            self._name, self._key, x509.BasicConstraints(True, None), signs_certificates
+            self._name,
+            self._key,
+            x509.BasicConstraints(True, None),
+            *[signs_certificates] * key_usage,
         ).certificate
 
-    def issue(self, user: str = "localhost", *groups: str) -> KeyPair:
+    def issue(self, user: str = "localhost", *groups: str, key: Path | None = None) -> KeyPair:
         """A certificate that is good for a loopback server, and for a client as `user`."""
         hosts = [x509.DNSName("localhost"), x509.IPAddress(ipaddress.ip_address(LOOPBACK))]
-        key = ec.generate_private_key(ec.SECP256R1())
-        return self._sign(_name(user, *groups), key, x509.SubjectAlternativeName(hosts))
+        private = (
+            serialization.load_pem_private_key(key.read_bytes(), None)
+            if key
+            else ec.generate_private_key(ec.SECP256R1())
+        )
+        return self._sign(_name(user, *groups), private, x509.SubjectAlternativeName(hosts))
 
     def _sign(
         self, name: x509.Name, key: ec.EllipticCurvePrivateKey, *extensions: x509.ExtensionType

@@ -1,6 +1,7 @@
 """The address of one API server, and the credentials to use there."""
 
 import os
+import time
 from dataclasses import dataclass
 from math import inf
 from pathlib import Path
@@ -21,6 +22,9 @@ class Plugin:
     environment: tuple[tuple[str, str], ...] = ()
     api_version: str = "client.authentication.k8s.io/v1beta1"
     wants_cluster: bool = False
+    cluster: str = "{}"  # What it is told if it wants the cluster, as JSON.
+    interactive_mode: str = "Never"
+    hint: str = ""  # How to install it.
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -47,6 +51,19 @@ class Credentials:
     key: bytes | None
     renew_at: float = inf  # Unix time.
     expires_at: float = 0  # Until then they stay in use if renewal fails.
+
+    @classmethod
+    def expiring(
+        cls,
+        expires_at: float,
+        token: str | None,
+        certificate: bytes | None = None,
+        key: bytes | None = None,
+    ) -> "Credentials":
+        """Credentials that are renewed in the last fifth of their life, or its last minute."""
+        left = expires_at - time.time()
+        renew_at = time.time() + max(1, left - min(60, left / 5))
+        return cls(f"Bearer {token}" if token else None, certificate, key, renew_at, expires_at)
 
 
 def normal_server(url: str) -> str:

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import random
 import re
 import ssl
 import threading
@@ -18,9 +17,11 @@ from urllib3 import exceptions
 
 from reconciler import __version__
 from reconciler.cluster.access import Access
-from reconciler.cluster.connection import open_pool
+from reconciler.cluster.connection import OUT_OF_FILES, is_out_of_files, open_pool
 from reconciler.cluster.credentials import Credentials, obtain
 from reconciler.cluster.errors import ClusterError, Refused, Stopped, Unreachable
+from reconciler.cluster.throttle import Retries, Throttle, retry_after
+from reconciler.cluster.warnings import Warnings, parse_warnings
 from reconciler.model.marks import FIELD_MANAGER
 
 Object = dict[str, Any]
@@ -32,13 +33,13 @@ MERGE = "application/merge-patch+json"
 METADATA = f"{JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1,{JSON}"
 METADATA_LIST = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
 
+RESTARTED = "restarted"
 TRANSPORT_ERRORS = (exceptions.HTTPError, OSError, ValueError)
 
-_TRIES = 4
+_LIST_TRIES = 3
 _PAGE = 250
 _CONNECT_SECONDS = 5.0
 _SERVERS_LIMIT = 35.0  # An API server gives up on a write after 34 s.
-_LONGEST_PAUSE = 10.0
 # An apply is parsed as YAML, which refuses some of these raw, and all others as surrogate pairs.
 _NEEDS_ESCAPE = "[\x7f-\uffff]"  # Compiled when first needed, since that takes 8 ms.
 
@@ -72,6 +73,7 @@ class Api:
         """`reload` gives new credentials after a 401. `may_write` is checked before each write."""
         self.server = access.server
         self.timeout = timeout
+        self.warnings = Warnings()
         self._access = access
         self._reload = reload
         self._may_write = may_write
@@ -80,7 +82,8 @@ class Api:
         self._connection: _Connection | None = None
         self._lock = threading.Lock()
         self._is_closed = False
-        self._throttled_until = 0.0  # After a 429, all requests wait, not just the one that met it.
+        self._throttle = Throttle()
+        self._rejected: Credentials | None = None
 
     def use(self, access: Access) -> None:
         """Switches to other credentials for the same server, without waiting for a plugin."""
@@ -109,10 +112,22 @@ class Api:
             raise
 
     def pages(self, path: str, query: Query, accept: str = JSON) -> Iterator[Object]:
-        """Yields a list page by page. The list is complete only if no error is raised."""
+        """Yields a list page by page. The list is complete only if no error is raised.
+
+        If the server drops the list half way, it starts again with a page marked `RESTARTED`.
+        """
         query = {**query, "limit": str(_PAGE)}
+        tries = 1
         while True:
-            page = self.request("GET", path, query, accept=accept)
+            try:
+                page = self.request("GET", path, query, accept=accept)
+            except Refused as error:
+                if error.code != 410 or "continue" not in query or tries == _LIST_TRIES:
+                    raise
+                del query["continue"]
+                tries += 1
+                continue
+            page[RESTARTED] = tries > 1 and "continue" not in query
             items = page["items"] = page.get("items", "missing") or []
             if not (isinstance(items, list) and all(map(_has_metadata, [page, *items]))):
                 raise self._not_kubernetes()
@@ -122,7 +137,13 @@ class Api:
             query["continue"] = token
 
     def items(self, path: str, query: Query, accept: str = JSON) -> Iterator[Object]:
-        return (item for page in self.pages(path, query, accept) for item in page["items"])
+        seen = set()
+        for page in self.pages(path, query, accept):
+            for item in page["items"]:
+                key = item["metadata"].get("namespace"), item["metadata"].get("name")
+                if key not in seen:
+                    seen.add(key)
+                    yield item
 
     def request(
         self,
@@ -134,38 +155,39 @@ class Api:
         content_type: str = JSON,
         accept: str = JSON,
         vital: bool = False,
+        warnings: list[str] | None = None,
     ) -> Object:
         """Every write must carry a precondition, because it may be sent again.
 
         A `vital` one is sent even when writing has been stopped. Unless it deletes, it is also
         given as long as the server allows, because hanging up would cancel it.
+        `warnings` gets the server's warnings about a Secret, for the caller to scrub.
         """
         patience = max(self.timeout, _SERVERS_LIMIT) if vital and method != "DELETE" else None
         payload = None if body is None else _encode(body)
         headers = {"Accept": accept, "Content-Type": content_type}
         resent = renewed = False
-        for attempt in range(1, _TRIES + 1):
-            if (pause := self._throttled_until - time.monotonic()) > 0:
-                time.sleep(pause)
+        retries = Retries(self.timeout)
+        while True:
             try:
-                response = self.open(
-                    method, path, query, payload, headers, vital=vital, read_timeout=patience
-                )
-                return self._parse(response, resent)
+                with self._throttle.turn(urgent=vital):
+                    response = self.open(
+                        method, path, query, payload, headers, vital=vital, read_timeout=patience
+                    )
+                    self._note_warnings(response, path, warnings)
+                    return self._parse(response, resent)
             except Refused as error:
-                if error.code == 401 and not renewed and attempt < _TRIES:
+                if error.code == 401 and not renewed:
                     renewed = True
                     self.renew()
                     continue
-                if not error.is_transient or attempt == _TRIES:
+                if not (error.is_transient and retries.wait(error.retry_after)):
                     raise
                 resent |= error.code != 429
             except _ConnectionLost:
-                if attempt == _TRIES:
+                if not retries.wait(None):
                     raise
                 resent = True
-            time.sleep(random.uniform(0.5, 1) * 0.05 * 3 ** (attempt - 1))
-        raise AssertionError
 
     def open(
         self,
@@ -210,20 +232,21 @@ class Api:
                 f"{self.server} answered with a redirect, which is never followed; "
                 "put the API server's own address in the kubeconfig"
             )
-        if code == 429:
-            asked = response.headers.get("Retry-After", "")
-            pause = min(_LONGEST_PAUSE, int(asked) if asked.isascii() and asked.isdigit() else 1)
-            self._throttled_until = max(self._throttled_until, time.monotonic() + pause)
+        reason, message = "", "page not found" * content.startswith(b"404 page not found")
         with suppress(ValueError, AttributeError, RecursionError):
             status = json.loads(content)
             if status.get("kind") == "Status":
                 reason, message = (str(status.get(field) or "") for field in ("reason", "message"))
-                return Refused(code, reason, message, resent=resent)
-        message = "page not found" if content.startswith(b"404 page not found") else ""
-        return Refused(code, "", message, resent=resent)
+        error = Refused(code, reason, message, resent=resent)
+        error.retry_after = retry_after(response.headers.get("Retry-After", ""))
+        if code == 429 and error.is_transient:
+            self._throttle.pause(1 if error.retry_after is None else error.retry_after)
+        return error
 
     def renew(self) -> None:
         """Drops the credentials in use, and looks for newer ones."""
+        if connection := self._connection:
+            self._rejected = connection.credentials
         if self._reload:
             with suppress(Unreachable):
                 self.use(self._reload())
@@ -238,15 +261,26 @@ class Api:
                 old = None
             if old and time.time() < old.credentials.renew_at:
                 return old
-            credentials = obtain(access, self.timeout)
-            same_key = old is not None and old.credentials.key == credentials.key
+            credentials = obtain(access, self.timeout, self._rejected)
+            self._rejected = None
+            same_certificate = old and old.credentials.certificate == credentials.certificate
             headers = urllib3.HTTPHeaderDict(access.impersonation)
             headers["User-Agent"] = self._agent
             if credentials.authorization:
                 headers["Authorization"] = credentials.authorization
-            pool = old.pool if old and same_key else open_pool(access, credentials)
+            pool = old.pool if old and same_certificate else open_pool(access, credentials)
             self._connection = connection = _Connection(access, credentials, pool, headers)
             return connection
+
+    def _note_warnings(
+        self, response: urllib3.BaseHTTPResponse, path: str, about_secret: list[str] | None
+    ) -> None:
+        if "Warning" in response.headers and response.status < 300:
+            texts = parse_warnings(response.headers.getlist("Warning"))
+            if about_secret is not None:
+                about_secret += texts
+            elif "/secrets" not in path:
+                self.warnings.add(path, texts)
 
     def _parse(self, response: urllib3.BaseHTTPResponse, resent: bool) -> Object:
         if not 200 <= response.status < 300:
@@ -276,6 +310,8 @@ class Api:
         return Unreachable(f"{self.server} is not a Kubernetes API server; check the address")
 
     def _unreachable(self, error: Exception) -> Unreachable:
+        if is_out_of_files(error):
+            return _ConnectionLost(OUT_OF_FILES)
         check = "check the address, the network and that the cluster is up"
         cause = error.args[0] if error.args else None
         if isinstance(error, exceptions.NameResolutionError):

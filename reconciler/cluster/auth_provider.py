@@ -2,21 +2,32 @@
 
 import json
 import threading
+import time
 from contextlib import suppress
 from typing import Any
 
 import kubernetes
 
-from reconciler.cluster.access import Access
+from reconciler.cluster import oidc
+from reconciler.cluster.access import Access, Credentials
 from reconciler.cluster.errors import Unreachable
+
+_RENEW_SECONDS = 300
+
+
+def log_in(access: Access, timeout: float) -> Credentials:
+    return Credentials(authorization(access, timeout), None, None, time.time() + _RENEW_SECONDS)
 
 
 def authorization(access: Access, timeout: float) -> str:
+    provider = json.loads(access.provider or "")
+    if provider["name"] == "oidc":  # The library would not verify the issuer.
+        return oidc.log_in(access, timeout).authorization or ""
     config = {
         "current-context": "only",
         "contexts": [{"name": "only", "context": {"cluster": "only", "user": "only"}}],
         "clusters": [{"name": "only", "cluster": {"server": access.server}}],
-        "users": [{"name": "only", "user": {"auth-provider": json.loads(access.provider or "")}}],
+        "users": [{"name": "only", "user": {"auth-provider": provider}}],
     }
     found: list[str] = []
 
@@ -29,7 +40,7 @@ def authorization(access: Access, timeout: float) -> str:
             )
             found.extend(settings.api_key.values())
 
-    # The library sets no timeout when it asks an issuer for a new token.
+    # The library sets no timeout when it asks for a new token.
     loader = threading.Thread(target=load, name="auth-provider", daemon=True)
     loader.start()
     loader.join(timeout)

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
-from reconciler.cluster.api import JSON, METADATA_LIST, Api, Object, Query
+from reconciler.cluster.api import JSON, METADATA_LIST, RESTARTED, Api, Object, Query
 from reconciler.cluster.errors import ClusterError
 from reconciler.model.identity import SecretId
 
@@ -47,6 +47,8 @@ class Collection(Generic[T]):
         try:
             accept = METADATA_LIST if self.metadata_only else JSON
             for page in self.api.pages(self.path, self.query, accept):
+                if page[RESTARTED]:
+                    items, versions = {}, {}
                 version = page["metadata"].get("resourceVersion", "")
                 for found in page["items"]:
                     key, its_version = _identify(found)

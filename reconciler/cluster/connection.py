@@ -1,7 +1,9 @@
 """A pool of connections to one API server, for one set of credentials."""
 
+import errno
 import ipaddress
 import os
+import resource
 import socket
 import ssl
 from contextlib import ExitStack, suppress
@@ -14,6 +16,8 @@ from urllib3.exceptions import InsecureRequestWarning
 from reconciler.cluster.access import Access, Credentials
 from reconciler.cluster.errors import Unreachable
 
+OUT_OF_FILES = "this process has too many open files; raise its limit, as with `ulimit -n`"
+
 _IDLE_CONNECTIONS = 10
 _SOCKET_OPTIONS = [
     (socket.IPPROTO_TCP, socket.TCP_NODELAY, 1),
@@ -22,7 +26,7 @@ _SOCKET_OPTIONS = [
 
 
 def open_pool(access: Access, credentials: Credentials) -> urllib3.HTTPConnectionPool:
-    options: dict[str, Any] = {"maxsize": _IDLE_CONNECTIONS, "socket_options": _SOCKET_OPTIONS}
+    options: dict[str, Any] = {"maxsize": _idle_connections(), "socket_options": _SOCKET_OPTIONS}
     if access.server.startswith("https:"):
         options |= {"ssl_context": _tls(access, credentials), "server_hostname": access.server_name}
         if access.insecure:
@@ -32,15 +36,39 @@ def open_pool(access: Access, credentials: Credentials) -> urllib3.HTTPConnectio
     if not proxy:
         return urllib3.PoolManager(**options).connection_from_url(access.server)
     try:
-        parts = urlsplit(proxy if "://" in proxy else f"http://{proxy}")
-        login = (
-            f"{unquote(parts.username)}:{unquote(parts.password or '')}" if parts.username else None
-        )
-        headers = urllib3.make_headers(proxy_basic_auth=login)
-        manager = urllib3.ProxyManager(parts.geturl(), proxy_headers=headers, **options)
-        return manager.connection_from_url(access.server)
+        return _proxy_manager(proxy, access, options).connection_from_url(access.server)
     except (ValueError, AssertionError):
-        raise Unreachable("its proxy is not an http or https URL; correct proxy-url") from None
+        raise Unreachable(
+            "its proxy is not an http, https or socks5 URL; correct proxy-url"
+        ) from None
+
+
+def is_out_of_files(error: BaseException | None) -> bool:
+    while error and getattr(error, "errno", None) != errno.EMFILE:
+        error = error.__cause__ or error.__context__
+    return error is not None
+
+
+def _idle_connections() -> int:
+    """With a low limit on open files, idle connections would leave none for other clusters."""
+    return 1 if 0 <= resource.getrlimit(resource.RLIMIT_NOFILE)[0] < 1024 else _IDLE_CONNECTIONS
+
+
+def _proxy_manager(url: str, access: Access, options: dict[str, Any]) -> urllib3.PoolManager:
+    parts = urlsplit(url if "://" in url else f"http://{url}")
+    user, password = unquote(parts.username or ""), unquote(parts.password or "")
+    if parts.scheme in ("socks5", "socks5h"):
+        from urllib3.contrib.socks import SOCKSProxyManager
+
+        # As with kubectl, the proxy resolves the server's name.
+        address = f"socks5h://{parts.netloc.rpartition('@')[2]}"
+        return SOCKSProxyManager(address, user or None, password or None, **options)
+    if parts.scheme == "https":  # kubectl expects the cluster's authority to have signed it.
+        trust = _tls(access, Credentials(None, None, None))
+        trust.load_default_certs()
+        options = {**options, "proxy_ssl_context": trust}
+    headers = urllib3.make_headers(proxy_basic_auth=f"{user}:{password}" if user else None)
+    return urllib3.ProxyManager(parts.geturl(), proxy_headers=headers, **options)
 
 
 def _tls(access: Access, credentials: Credentials) -> ssl.SSLContext:
@@ -58,7 +86,9 @@ def _tls(access: Access, credentials: Credentials) -> ssl.SSLContext:
             with ExitStack() as pipes:
                 paths = [_as_path(it, pipes) for it in (credentials.certificate, credentials.key)]
                 context.load_cert_chain(paths[0], paths[1], password="")
-    except (OSError, ValueError):
+    except (OSError, ValueError) as error:
+        if is_out_of_files(error):
+            raise Unreachable(OUT_OF_FILES) from None
         raise Unreachable(
             "its certificates or client key are not usable PEM; replace them"
         ) from None
@@ -88,7 +118,8 @@ def _proxy_from_environment(server: str) -> str | None:
     for entry in filter(
         None, (it.strip().lower() for it in [*exempt, "localhost", "127.0.0.0/8", "::1"])
     ):
-        if entry in ("*", host, parts.netloc) or host.endswith("." + entry.lstrip("*.")):
+        name = entry.removesuffix(f":{parts.port}").strip("[]")
+        if name in ("*", host) or host.endswith("." + name.lstrip("*.")):
             return None
         with suppress(ValueError):
             if ipaddress.ip_address(host) in ipaddress.ip_network(entry, strict=False):

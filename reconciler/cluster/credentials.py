@@ -1,99 +1,116 @@
-"""Obtains the credentials for a request, and says when they must be renewed."""
+"""Obtains the credentials for a request. Clusters that have the same user share one login."""
 
-import base64
 import json
-import os
+import logging
 import threading
 import time
+from collections.abc import Callable, Hashable
 from dataclasses import replace
-from datetime import datetime
-from math import inf
-from subprocess import TimeoutExpired
+from functools import lru_cache, partial
 
-from reconciler import process
-from reconciler.cluster.access import Access, Plugin
+from reconciler.cluster import plugin
+from reconciler.cluster.access import Access
 from reconciler.cluster.access import Credentials as Credentials
 from reconciler.cluster.errors import Unreachable
 from reconciler.formats.credentials import read_token
 
 _TOKEN_FILE_SECONDS = 60
-_PROVIDER_SECONDS = 300
+_RETRY_RENEWAL_SECONDS = 10
+_MAX_FAILURE_SECONDS = 60
+
+log = logging.getLogger(__name__)
+_logins_lock = threading.Lock()
 
 
-_oidc_lock = threading.Lock()
-
-
-def obtain(access: Access, timeout: float) -> Credentials:
+def obtain(access: Access, timeout: float, rejected: Credentials | None = None) -> Credentials:
+    """`rejected` are credentials that the server has just answered with 401."""
     if access.token_file:
+        return _from_token_file(access)
+    if access.authorization:
+        return Credentials(access.authorization, access.certificate, access.key)
+    if access.plugin and not access.certificate:
+        limit = plugin.time_limit(access.plugin, timeout)
+        return _shared(access.plugin).get(partial(plugin.log_in, access.plugin), limit, rejected)
+    if access.provider:
+        login = _shared(access.user_origin or access.provider)
+        found = login.get(partial(_from_provider, access), timeout, rejected)
+        return replace(found, certificate=access.certificate, key=access.key)
+    return Credentials(None, access.certificate, access.key)
+
+
+def _from_token_file(access: Access) -> Credentials:
+    assert access.token_file
+    try:
         token = read_token(access.token_file, Unreachable).decode(errors="replace")
-        renew_at = time.time() + _TOKEN_FILE_SECONDS
-        return Credentials(f"Bearer {token}", access.certificate, access.key, renew_at)
-    if access.plugin and not access.authorization:
-        return _from_plugin(access, access.plugin, timeout)
-    if access.provider and not access.authorization:
-        if json.loads(access.provider).get("name") == "oidc":
-            from reconciler.cluster.oidc import log_in
-
-            with _oidc_lock:  # A refresh token may be good for one use only.
-                found = log_in(access, timeout)
-            return replace(found, certificate=access.certificate, key=access.key)
-        from reconciler.cluster.auth_provider import authorization
-
-        renew_at = time.time() + _PROVIDER_SECONDS
-        return Credentials(authorization(access, timeout), access.certificate, access.key, renew_at)
-    return Credentials(access.authorization, access.certificate, access.key)
+        if not token:
+            raise Unreachable(f"{access.token_file} is empty; put a token in it")
+        authorization = f"Bearer {token}"
+    except Unreachable:
+        if not access.authorization:
+            raise
+        authorization = access.authorization  # As in kubectl, `token` stands in for the file.
+    renew_at = time.time() + _TOKEN_FILE_SECONDS
+    return Credentials(authorization, access.certificate, access.key, renew_at)
 
 
-def _from_plugin(access: Access, plugin: Plugin, timeout: float) -> Credentials:
-    output = _run(plugin, _plugin_input(access, plugin), timeout)
-    try:
-        status = json.loads(output)["status"]
-        token, certificate, key = (
-            status.get(field) for field in ("token", "clientCertificateData", "clientKeyData")
-        )
-        if not token and not (certificate and key):
-            raise ValueError
-        renew_at = inf
-        if expiry := status.get("expirationTimestamp"):
-            left = datetime.fromisoformat(expiry).timestamp() - time.time()
-            renew_at = time.time() + max(1, left - min(60, left / 5))
-        return Credentials(
-            f"Bearer {token}" if token else None,
-            certificate.encode() if certificate else access.certificate,
-            key.encode() if key else access.key,
-            renew_at,
-        )
-    except (AttributeError, KeyError, TypeError, ValueError):
-        raise _failure(plugin, "printed no ExecCredential") from None
+def _from_provider(access: Access, timeout: float) -> Credentials:
+    if json.loads(access.provider or "")["name"] == "oidc":
+        from reconciler.cluster.oidc import log_in
+    else:
+        from reconciler.cluster.auth_provider import log_in
+    return log_in(access, timeout)
 
 
-def _plugin_input(access: Access, plugin: Plugin) -> str:
-    spec: dict[str, object] = {"interactive": False}
-    if plugin.wants_cluster:
-        spec["cluster"] = {
-            "server": access.server,
-            "certificate-authority-data": base64.b64encode(access.authority or b"").decode(),
-        }
-    return json.dumps({"apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": spec})
+class _Login:
+    """One user's credentials. One thread renews them while the others wait for its result."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._credentials: Credentials | None = None
+        self._failure, self._failed_until, self._failed_timeout = "", 0.0, 0.0
+
+    def get(
+        self, log_in: Callable[[float], Credentials], timeout: float, rejected: Credentials | None
+    ) -> Credentials:
+        if not self._lock.acquire(timeout=timeout + 1):
+            raise Unreachable("its login, which another request began, timed out; try again")
+        try:
+            old = self._credentials
+            if old and rejected and old.authorization == rejected.authorization:
+                old = None
+            if old and time.time() < old.renew_at:
+                return old
+            try:
+                self._credentials = self._attempt(log_in, timeout)
+            except Unreachable as error:
+                if not old or time.time() >= old.expires_at:
+                    raise
+                log.warning("a login was not renewed", extra={"facts": {"reason": str(error)}})
+                retry_at = min(old.expires_at, time.time() + _RETRY_RENEWAL_SECONDS)
+                self._credentials = replace(old, renew_at=retry_at)
+            return self._credentials
+        finally:
+            self._lock.release()
+
+    def _attempt(self, log_in: Callable[[float], Credentials], timeout: float) -> Credentials:
+        """A failure is repeated for a while, so that a login that hangs is waited for only once."""
+        began = time.monotonic()
+        if began < self._failed_until and timeout <= self._failed_timeout:
+            raise Unreachable(self._failure)
+        try:
+            return log_in(timeout)
+        except Unreachable as error:
+            ended = time.monotonic()
+            self._failure, self._failed_timeout = str(error), timeout
+            self._failed_until = ended + min(_MAX_FAILURE_SECONDS, 10 * (ended - began))
+            raise
 
 
-def _run(plugin: Plugin, exec_info: str, timeout: float) -> bytes:
-    # A plugin has no use for the keys that decrypt the repo.
-    inherited = {name: it for name, it in os.environ.items() if not name.startswith("SOPS_")}
-    env = {**inherited, **dict(plugin.environment), "KUBERNETES_EXEC_INFO": exec_info}
-    try:
-        code, output = process.run([plugin.command, *plugin.arguments], b"", env, timeout)
-    except (OSError, ValueError):
-        raise _failure(plugin, "could not be started") from None
-    except TimeoutExpired:
-        raise _failure(plugin, f"timed out after {timeout:g} s") from None
-    if code:
-        raise _failure(plugin, f"failed with exit code {code}")
-    return output
+def _shared(user: Hashable) -> _Login:
+    with _logins_lock:
+        return _login_of(user)
 
 
-def _failure(plugin: Plugin, what: str) -> Unreachable:
-    return Unreachable(
-        f"the credential plugin {plugin.command} {what}; "
-        "run kubectl with the same context to see why, or to log in"
-    )
+@lru_cache(maxsize=4096)
+def _login_of(_user: Hashable) -> _Login:
+    return _Login()

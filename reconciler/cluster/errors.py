@@ -29,6 +29,7 @@ class Refused(ClusterError):
         self.code = code
         self.reason = reason
         self.resent = resent  # An earlier try got no clear answer, and may have taken effect.
+        self.retry_after: float | None = None  # The seconds that the server asked us to wait.
         self._message = said
         if code == 401 and self.by_admission:  # A webhook's choice; our credentials are good.
             self.code = 403

@@ -9,6 +9,7 @@ import json
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -20,6 +21,10 @@ from reconciler.model.errors import Unreadable
 
 Entry = Mapping[str, Any]
 
+EXEC_EXTENSION = "client.authentication.k8s.io/exec"
+
+_IMPERSONATION = ("as", "as-uid", "as-groups", "as-user-extra")
+_OTHER_LOGINS = ("tokenFile", "exec", "auth-provider")
 _ORIGIN = "defined in"  # Added to each entry: its file and its name there.
 _PATH_FIELDS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 # Other variables, such as PATH and LD_PRELOAD, would choose what an allowed command runs.
@@ -34,7 +39,7 @@ def default_paths() -> list[Path]:
 
 
 def parse_document(raw: bytes) -> Any:
-    return next(filter(None, load_documents(raw)), {})
+    return next(filter(None, load_documents(raw, last_key_wins=True)), {})
 
 
 class Kubeconfig:
@@ -43,6 +48,7 @@ class Kubeconfig:
     def __init__(self, label: str, contents: Sequence[tuple[Path | None, bytes]]) -> None:
         self._label = label
         self.current_context = ""
+        self._ambiguous: set[tuple[str, str]] = set()
         self._entries: dict[tuple[str, str], Entry] = {}
         for path, raw in contents:
             with well_formed(label):
@@ -81,7 +87,10 @@ class Kubeconfig:
                             **entry["exec"],
                             "command": str(path.parent.absolute() / command),
                         }
-                self._entries.setdefault((kind, _name(item["name"])), entry)
+                key = kind, _name(item["name"])
+                first = self._entries.setdefault(key, entry)
+                if first != entry and first[_ORIGIN] == entry[_ORIGIN]:
+                    self._ambiguous.add(key)
 
     def _names(self, kind: str) -> list[str]:
         return [name for entry_kind, name in self._entries if entry_kind == kind]
@@ -90,6 +99,8 @@ class Kubeconfig:
         if (kind, _name(name)) not in self._entries:
             known = ", ".join(self._names(kind)[:10]) or "none"
             raise Unreachable(f"{self._label} has no {kind} {name}; use one that it has ({known})")
+        if (kind, _name(name)) in self._ambiguous:
+            raise Unreachable(f"{self._label} defines the {kind} {name} twice; remove one of them")
         return self._entries[kind, _name(name)]
 
 
@@ -112,6 +123,7 @@ def inline_access(cluster: Entry, user: Entry, allow_exec: Collection[str], labe
     if not access.server.startswith("https:"):
         raise Unreachable(f"{label} has a server without TLS; use an https address")
     if plugin := access.plugin:
+        access = replace(access, plugin=replace(plugin, interactive_mode="Never", hint=""))
         if plugin.command not in allow_exec:
             raise Unreachable(
                 f"{label} runs the command {plugin.command[:80]}; use inline credentials, "
@@ -124,6 +136,15 @@ def inline_access(cluster: Entry, user: Entry, allow_exec: Collection[str], labe
 
 
 def access_of(cluster: Entry, user: Entry) -> Access:
+    with _field("`server` is not an http(s) address; correct it"):
+        server = normal_server(cluster["server"])
+    if server.startswith("http:"):  # Like kubectl, we send no credentials in clear.
+        user = {field: it for field, it in user.items() if field in _IMPERSONATION}
+    authority = _pem(cluster, "certificate-authority")
+    if authority and _is_true(cluster.get("insecure-skip-tls-verify")):
+        raise Unreadable(
+            "its cluster has both a certificate authority and insecure-skip-tls-verify; remove one"
+        )
     authorization = None
     if token := user.get("token"):
         authorization = f"Bearer {str(token).strip()}"
@@ -140,26 +161,29 @@ def access_of(cluster: Entry, user: Entry) -> Access:
             for it in values
         ),
     ]
+    if impersonation and not user.get("as"):
+        raise Unreadable("its user has as-groups, as-uid or as-user-extra without `as`; add that")
     certificate, key = _pem(user, "client-certificate"), _pem(user, "client-key")
+    if not certificate and (authorization or any(map(user.get, _OTHER_LOGINS))):
+        key = None  # One that is left over from an earlier login.
     if bool(certificate) != bool(key):  # Going on would be going on as someone else.
         raise Unreadable("its user has only one of a client certificate and key; add the other")
     if provider := user.get("auth-provider"):
         provider = {"name": provider["name"], "config": dict(provider.get("config") or {})}
-    with _field("`server` is not an http(s) address; correct it"):
-        server = normal_server(cluster["server"])
     return Access(
         server=server,
-        authority=_pem(cluster, "certificate-authority"),
-        insecure=cluster.get("insecure-skip-tls-verify") is True,
+        authority=authority,
+        insecure=_is_true(cluster.get("insecure-skip-tls-verify")),
         server_name=str(cluster.get("tls-server-name") or "") or None,
         proxy=str(cluster.get("proxy-url") or "") or None,
         certificate=certificate,
         key=key,
         authorization=authorization,
         token_file=user.get("tokenFile") or None,
-        plugin=_plugin(user["exec"]) if user.get("exec") else None,
+        plugin=_plugin(user["exec"], cluster, authority) if user.get("exec") else None,
         provider=json.dumps(provider) if provider else None,
-        impersonation=tuple(impersonation),
+        # Headers are written as Latin-1, and the server reads them as UTF-8.
+        impersonation=tuple((name, it.encode().decode("latin-1")) for name, it in impersonation),
         user_origin=user.get(_ORIGIN) if provider else None,
     )
 
@@ -186,11 +210,38 @@ def _pem(entry: Entry, field: str) -> bytes | None:
     return read_credential(entry[field]) if entry.get(field) else None
 
 
-def _plugin(entry: Entry) -> Plugin:
+def _is_true(given: object) -> bool:
+    """kubectl reads YAML 1.1, which has more words for true."""
+    return given is True or given in ("y", "Y", "yes", "Yes", "YES", "on", "On", "ON")
+
+
+def _cluster_info(cluster: Entry, authority: bytes | None) -> str:
+    """Returns the `spec.cluster` of an ExecCredential."""
+    info = {
+        "server": cluster["server"],
+        "certificate-authority-data": base64.b64encode(authority or b"").decode(),
+        **{it: cluster.get(it) for it in ("tls-server-name", "proxy-url")},
+        **{
+            it: _is_true(cluster.get(it))
+            for it in ("insecure-skip-tls-verify", "disable-compression")
+        },
+    }
+    extensions = {it["name"]: it.get("extension") for it in cluster.get("extensions") or ()}
+    given = {field: it for field, it in info.items() if it}
+    return json.dumps(given | {"config": extensions.get(EXEC_EXTENSION)})
+
+
+def _plugin(entry: Entry, cluster: Entry, authority: bytes | None) -> Plugin:
+    wants_cluster = _is_true(entry.get("provideClusterInfo"))
     return Plugin(
         command=_name(entry["command"]),
         arguments=tuple(map(str, entry.get("args") or ())),
-        environment=tuple((_name(it["name"]), str(it["value"])) for it in entry.get("env") or ()),
+        environment=tuple(
+            (_name(it["name"]), str(it.get("value", ""))) for it in entry.get("env") or ()
+        ),
         api_version=str(entry.get("apiVersion") or Plugin(command="").api_version),
-        wants_cluster=entry.get("provideClusterInfo") is True,
+        wants_cluster=wants_cluster,
+        cluster=_cluster_info(cluster, authority) if wants_cluster else "{}",
+        interactive_mode=str(entry.get("interactiveMode") or "IfAvailable"),
+        hint=str(entry.get("installHint") or ""),
     )

@@ -1,6 +1,7 @@
 """Reads and conditional writes of single Secrets."""
 
 import json
+from contextlib import suppress
 
 from reconciler.cluster import managed_fields
 from reconciler.cluster.api import APPLY, MERGE, Api, Object, write_query
@@ -13,6 +14,7 @@ from reconciler.model.write import Write
 
 # No object has this version, and the server ignores it when it creates one.
 _CREATE_ONLY = {"resourceVersion": "1"}
+_WITHHELD = "its text is withheld, because it may quote a replaced value"
 _SERVER_SET = ("uid", "resourceVersion", "creationTimestamp")
 
 
@@ -86,12 +88,15 @@ def delete(api: Api, live: Live, *, dry_run: bool, vital: bool = False) -> None:
     }
     if dry_run:
         options["dryRun"] = ["All"]
+    warnings: list[str] = []
     try:
         query = {"dryRun": "All"} if dry_run else None
-        api.request("DELETE", _path(live.id), query, options, vital=vital)
+        api.request("DELETE", _path(live.id), query, options, vital=vital, warnings=warnings)
     except Refused as error:
         if not (error.is_missing and error.resent and not dry_run):
             raise
+    if warnings and dry_run:  # Every deletion has a dry run, after which its values can be read.
+        _note_dry_run_warnings(api, live.id, warnings, [])
 
 
 def prove_replacement(api: Api, secret: SecretId, write: Write) -> None:
@@ -160,10 +165,49 @@ def _patch(
     vital: bool = False,
 ) -> Live | None:
     query = write_query(dry_run) | ({"force": "true"} if content_type == APPLY else {})
+    warnings: list[str] = []
     result = api.request(
-        "PATCH", _path(secret), query, body, content_type=content_type, vital=vital
+        "PATCH",
+        _path(secret),
+        query,
+        body,
+        content_type=content_type,
+        vital=vital,
+        warnings=warnings,
     )
+    if warnings:
+        values = [*values_in(result), *contents_of(body).values()]
+        if dry_run:
+            _note_dry_run_warnings(api, secret, warnings, values)
+        else:
+            if "uid" in body["metadata"]:
+                warnings = _ask_for_warnings_again(api, secret, result, warnings)
+            api.warnings.add(str(secret), warnings, values)
     return None if dry_run else parse_live(result)
+
+
+def _note_dry_run_warnings(
+    api: Api, secret: SecretId, warnings: list[str], new_values: list[bytes]
+) -> None:
+    try:
+        current = fetch(api, secret)
+    except ClusterError:
+        current, warnings = None, [_WITHHELD]
+    api.warnings.add(str(secret), warnings, [*new_values, *(values_in(current) if current else ())])
+
+
+def _ask_for_warnings_again(
+    api: Api, secret: SecretId, written: Object, warnings: list[str]
+) -> list[str]:
+    """An update's warning may quote a value that is gone, which we could not scrub.
+
+    The warnings about an empty dry run on the written Secret can quote only what it holds now.
+    """
+    again: list[str] = []
+    with suppress(ClusterError):
+        patch, query = {"metadata": _condition_of(written)}, write_query(dry_run=True)
+        api.request("PATCH", _path(secret), query, patch, content_type=MERGE, warnings=again)
+    return again + [_WITHHELD] * (len(again) < len(warnings))
 
 
 def _declaration(secret: SecretId, write: Write, condition: Object) -> Object:

@@ -2,18 +2,20 @@
 
 import threading
 import time
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 from typing import NamedTuple
 
 from reconciler import threads
 from reconciler.cluster import namespaces
+from reconciler.cluster.comparison import hold_different_secrets
 from reconciler.cluster.errors import ClusterError
 from reconciler.engine.fleet import Cluster, Fleet
 from reconciler.model.report import ClusterState
 
 # How long a first write waits for other clusters to show whether they are the same one.
 _IDENTIFY_SECONDS = 3.0
+_NAMESPACE_UID_SECONDS = 10  # Briefly, since a namespace that is made again has another UID.
 
 
 class _Index(NamedTuple):
@@ -32,6 +34,8 @@ class DuplicateDetector:
         self._uids: dict[str, tuple[str, str]] = {}  # With the server that it was read from.
         self._index: _Index | None = None
         self._checked: set[str] = set()  # Those that have waited once for the others' UIDs.
+        self._distinct: dict[str, set[str]] = {}  # Those at its address that proved to be others.
+        self._namespace_uids: dict[tuple[str, str], tuple[float, str]] = {}
 
     def expect(self, name: str) -> None:
         with self._changed:
@@ -44,6 +48,11 @@ class DuplicateDetector:
         """Records a cluster's UID: None if it is unreachable, empty if we may not read the UID."""
         with self._changed:
             self._awaited.pop(cluster.name, None)
+            if uid is not None:  # It has connected anew, perhaps to another cluster.
+                for name in cluster.target.namespaces:
+                    self._namespace_uids.pop((cluster.name, name), None)
+                for other in self._distinct.pop(cluster.name, ()):
+                    self._distinct[other].discard(cluster.name)
             if uid is not None and cluster.access:
                 if self._uid(cluster) != uid:
                     self._checked.discard(cluster.name)
@@ -85,10 +94,45 @@ class DuplicateDetector:
                     continue
                 self.ask(other, timeout)
             # One address can lead to many clusters, so UIDs decide where both are known.
-            if not ours or not (theirs := self._uid(other)) or theirs == ours:
+            if ours and (theirs := self._uid(other)):
+                if theirs == ours:
+                    return other.name
+            elif not self._are_distinct(cluster, other, timeout):
                 return other.name
         self._checked.add(cluster.name)
         return None
+
+    def _are_distinct(self, cluster: Cluster, other: Cluster, timeout: float) -> bool:
+        """Compares what both can read in a namespace that they share. In doubt, False."""
+        if other.name in self._distinct.get(cluster.name, ()):
+            return True
+        shared = [
+            name
+            for name in cluster.target.namespaces or other.target.namespaces
+            if other.target.covers(name)
+        ]
+        if not any(self._differ_in(name, (cluster, other), timeout) for name in sorted(shared)):
+            return False
+        with self._changed:
+            self._distinct.setdefault(cluster.name, set()).add(other.name)
+            self._distinct.setdefault(other.name, set()).add(cluster.name)
+        return True
+
+    def _differ_in(self, namespace: str, pair: tuple[Cluster, Cluster], timeout: float) -> bool:
+        with suppress(ClusterError), ExitStack() as stack:
+            apis = [stack.enter_context(closing(it.connect(timeout, lambda: False))) for it in pair]
+            uids = []
+            for cluster, api in zip(pair, apis, strict=True):
+                until, uid = self._namespace_uids.get((cluster.name, namespace), (0, ""))
+                if until < time.monotonic():
+                    uid = found.uid if (found := namespaces.look_up(api, namespace)) else ""
+                    until = time.monotonic() + _NAMESPACE_UID_SECONDS
+                    self._namespace_uids[cluster.name, namespace] = until, uid
+                uids.append(uid)
+            if all(uids):
+                return uids[0] != uids[1]
+            return hold_different_secrets(apis[0], apis[1], namespace)
+        return False
 
     def _resembling(self, cluster: Cluster) -> list[str]:
         """Returns the other clusters with this one's UID or, where a UID is hidden, its address."""

@@ -50,15 +50,15 @@ class _Anchor(NamedTuple):
     height: int
 
 
-def load_documents(raw: bytes) -> list[object]:
+def load_documents(raw: bytes, *, last_key_wins: bool = False) -> list[object]:
     """Parses a file into plain values, one for each document. An empty document is None."""
-    return [flatten(document) for document in compose(decode(raw))]
+    return [flatten(document) for document in compose(decode(raw), last_key_wins=last_key_wins)]
 
 
-def compose(text: str) -> list[Any]:
+def compose(text: str, *, last_key_wins: bool = False) -> list[Any]:
     """Parses documents, keeping `MERGE` keys and `Timestamp`s. Aliases share their objects."""
     try:
-        return _Composer(text).read()
+        return _Composer(text, last_key_wins).read()
     except MarkedYAMLError as error:
         raise _syntax_error(error, text) from None
     except ReaderError as error:
@@ -116,9 +116,10 @@ def top_level_spans(text: str, key: str) -> list[tuple[int, int, int]]:
 
 
 class _Composer:
-    __slots__ = ("anchors", "copied", "deepest", "next_event", "nodes", "parser")
+    __slots__ = ("anchors", "copied", "deepest", "last_key_wins", "next_event", "nodes", "parser")
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, last_key_wins: bool = False) -> None:
+        self.last_key_wins = last_key_wins
         self.parser: Any = CParser(text)
         self.next_event = self.parser.get_event
         self.anchors: dict[str, _Anchor | None] = {}
@@ -161,7 +162,7 @@ class _Composer:
                 key = event.value
             else:
                 key = self._unusual_key(event, depth)
-            if key in mapping:
+            if key in mapping and not self.last_key_wins:
                 raise _error(event, "a key appears twice in one mapping; remove one of them")
             self.nodes += 1
             mapping[key] = self._node(next_event(), depth)

@@ -3,11 +3,9 @@
 import base64
 import json
 import os
-import select
-import socket
-import socketserver
-import threading
-from contextlib import closing, contextmanager
+import subprocess
+import sys
+from contextlib import closing
 
 import pytest
 import yaml
@@ -15,8 +13,10 @@ import yaml
 from reconciler.cluster.api import Api
 from reconciler.cluster.errors import Unreachable
 from reconciler.cluster.kubeconfig import Kubeconfig, default_paths
-from sandbox.process import LOOPBACK
+from sandbox.process import LOOPBACK, eventually
 from sandbox.servers import write_kubeconfig
+from tests.cluster.clients import REVIEWS
+from tests.cluster.gateways import http_connect, tunnel
 
 CANARY = "hunter2-canary"
 
@@ -120,6 +120,62 @@ def test_a_failed_plugin_makes_the_cluster_unreachable(plugin, script, cause, ti
     assert cause in failure(plugin(script), timeout=timeout)
 
 
+def test_a_missing_plugins_install_hint_is_shown(cluster):
+    user = {"exec": {"command": "no-such-plugin", "installHint": "Run\n\x1b  brew install it"}}
+    assert failure(cluster.kubeconfig_for(user)).endswith("started; Run brew install it")
+
+
+@pytest.mark.parametrize(("script", "state"), [("", "ok"), ("sleep 600", "unreachable")])
+def test_one_run_of_a_plugin_serves_all_its_clusters(
+    project, cluster, plugin, tmp_path, script, state
+):
+    file = plugin(f"echo run >>runs\n{script}\n{credential(token=cluster.token)}")
+    clusters = [{"name": f"c{n}", "kubeconfig": file, "namespaces": [f"n{n}"]} for n in range(6)]
+    project.configure(clusters=clusters, request_timeout="1s" if script else "20s")
+    project.write("a.yaml", project.secret("db", {"a": "1"}))
+    assert {it["state"] for it in project.preview().report["clusters"]} == {state}
+    assert (tmp_path / "runs").read_text() == "run\n"
+
+
+def test_a_plugins_new_certificate_is_used_though_its_key_is_the_same(cluster, plugin, tmp_path):
+    certificate, key = cluster.authority.issue("bob")
+    renewed = cluster.authority.issue("bob-renewed", key=key).certificate
+    first, second = (
+        credential(
+            clientCertificateData=it.read_text(),
+            clientKeyData=key.read_text(),
+            expirationTimestamp="2000-01-01T00:00:00Z",
+        )
+        for it in (certificate, renewed)
+    )
+    file = plugin(f"if [ -e ran ]; then {second}; else touch ran; {first}; fi")
+    with closing(Api(Kubeconfig.from_files([file]).access(None), 60)) as api:
+        eventually(lambda: "bob-renewed" in str(api.request("POST", REVIEWS, body={})))
+
+
+def test_a_plugin_can_prompt_in_a_terminal(cluster, plugin):
+    script = 'read typed; echo "$KUBERNETES_EXEC_INFO" | grep -q true || exit 1\n'
+    file = plugin(script + credential(token="TOKEN").replace("TOKEN", "'$typed'"))
+    code = f"import pathlib, tests.cluster.clients as c; print(c.our_user(pathlib.Path('{file}')))"
+    ours, theirs = os.openpty()
+    with os.fdopen(ours, "w") as keyboard, os.fdopen(theirs) as terminal:
+        print(cluster.token, file=keyboard, flush=True)
+        output = subprocess.check_output([sys.executable, "-c", code], stdin=terminal, timeout=60)
+    assert output == b"admin\n"
+
+
+def test_120_clusters_fit_a_limit_of_256_open_files(project, cluster):
+    entry = {"kubeconfig": cluster.kubeconfig}
+    project.configure(
+        clusters=[entry | {"name": f"c{n}", "namespaces": [f"n{n}-a"]} for n in range(120)]
+    )
+    project.write("a.yaml", project.secret("db", {"a": "1"}))
+    project.commit()
+    command = f"ulimit -n 256; exec {sys.executable} -m reconciler --once --output json"
+    done = subprocess.run(["sh", "-c", command], cwd=project.folder, capture_output=True)
+    assert [it["state"] for it in json.loads(done.stdout)["clusters"]] == ["ok"] * 120
+
+
 def test_a_legacy_auth_provider_gives_its_token(cluster):
     provider = {"name": "gcp", "config": {"access-token": cluster.token}}
     assert whoami(cluster.kubeconfig_for({"auth-provider": provider})) == "admin"
@@ -158,27 +214,9 @@ def test_the_server_is_verified_under_its_tls_server_name(cluster, cluster2):
     assert whoami(with_(**unverified)) == "admin"
 
 
-@contextmanager
-def tunnel_to(port, heads):
-    class Tunnel(socketserver.StreamRequestHandler):
-        def handle(self):
-            heads.append(b"".join(iter(self.rfile.readline, b"\r\n")).decode())
-            with socket.create_connection((LOOPBACK, port)) as far:
-                self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
-                other = {far: self.request, self.request: far}
-                while chunk := (ready := select.select(other, [], [])[0][0]).recv(65536):
-                    other[ready].sendall(chunk)
-
-    with socketserver.ThreadingTCPServer((LOOPBACK, 0), Tunnel) as server:
-        server.daemon_threads = True
-        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
-        yield f"{LOOPBACK}:{server.server_address[1]}"
-        server.shutdown()
-
-
 def test_a_proxy_url_is_tunnelled_through_with_its_login(cluster):
     heads = []
-    with tunnel_to(cluster.port.number, heads) as address:
+    with tunnel(cluster.port.number, http_connect(heads)) as address:
         proxy = {"proxy-url": f"http://me:p%40ss@{address}"}
         assert whoami(cluster.kubeconfig_for({"token": cluster.token}, **proxy)) == "admin"
     (head,) = heads
@@ -207,7 +245,7 @@ def test_a_malformed_file_is_named_and_never_quoted(tmp_path, text):
         ({"tokenFile": "missing"}, {}, "cannot read"),
         ({"tokenFile": "a\0b"}, {}, "cannot read"),
         ({}, {"server": f"ftp://{CANARY}@{LOOPBACK}"}, "`server` is not"),
-        ({}, {"proxy-url": f"socks5://me:{CANARY}@{LOOPBACK}"}, "proxy-url"),
+        ({}, {"proxy-url": f"socks4://me:{CANARY}@{LOOPBACK}"}, "proxy-url"),
     ],
 )
 def test_unusable_credentials_are_refused_with_their_cause(cluster, user, endpoint, cause):

@@ -10,7 +10,7 @@ import pytest
 import yaml
 from pydantic import BaseModel
 
-from reconciler.cluster import api, scrub
+from reconciler.cluster import api, scrub, throttle
 from reconciler.config.load import load_config
 from reconciler.config.schema import schema_text
 from reconciler.config.settings import Settings
@@ -113,8 +113,9 @@ def test_the_manual_has_every_limit():
         "Values in a layer": budget.value_bytes().left,
         "Bytes in a line": dotenv._LONGEST_LINE,
         "Length of a chain": copies._LONGEST_CHAIN,
-        "Tries": api._TRIES,
-        "Wait": api._LONGEST_PAUSE,
+        "Tries of a request": throttle._TRIES,
+        "Tries when": throttle._TRIES_WHEN_ASKED,
+        "Wait": throttle._LONGEST_PAUSE,
         "Connecting": api._CONNECT_SECONDS,
         "Plans": execute._PLANS,
         "Characters shown": scrub._LONGEST,

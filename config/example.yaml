@@ -73,6 +73,7 @@ prune:
   keys: owned                       # unknown: also remove keys that git never had.
   secrets: orphan                   # delete: delete Secrets that git no longer defines.
   max_deletions: 10                 # Per cluster and pass.
+  in_use: hold                      # warn, the default: remove it even if a workload requires it.
 
 copy_sources: ["mgmt/vault/*"]      # CLUSTER/NAMESPACE/NAME globs that copy-from may read.
 default_namespace: null             # Unset: a Secret that names none is an error.

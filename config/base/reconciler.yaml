@@ -7,6 +7,7 @@ source:
 keys: {age_files: [age.key]}
 server: {listen: "0.0.0.0:8080", token_file: status.token}
 webhook: {listen: "0.0.0.0:9292", secret_file: hook.secret}
+prune: {in_use: hold}
 clusters:
   - name: home
     in_cluster: true

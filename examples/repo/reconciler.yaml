@@ -13,3 +13,4 @@ clusters:  # `make sandbox` starts these two, and writes their kubeconfig.
 
 prune:
   keys: owned  # Keys that git drops are removed. `unknown` also removes those it never had.
+  in_use: hold  # A key stays for as long as a workload requires it.

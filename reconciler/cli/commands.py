@@ -155,6 +155,9 @@ def release(delete: bool, base: str | None, **_: object) -> None:
 )
 @click.option("--wait", metavar="COMMIT", help="Wait until the chosen clusters have this commit.")
 @click.option(
+    "--healthy", is_flag=True, help="With --wait, also wait for the changed Secrets' workloads."
+)
+@click.option(
     "--timeout",
     type=click.FloatRange(min=0),
     default=300,
@@ -164,14 +167,19 @@ def release(delete: bool, base: str | None, **_: object) -> None:
 )
 @flags(*_CHOICE, "output", "exit_code", "verbose")
 def status(
-    url: str | None, token_file: Path | None, wait: str | None, timeout: float, **_: object
+    url: str | None,
+    token_file: Path | None,
+    wait: str | None,
+    healthy: bool,
+    timeout: float,
+    **_: object,
 ) -> None:
     """Show the status of the fleet, from a running daemon."""
 
     def work(options: Options) -> int:
         from reconciler.cli.status import run_status
 
-        return run_status(options, url, token_file, wait, timeout)
+        return run_status(options, url, token_file, wait, timeout, healthy=healthy)
 
     _run(work)
 

@@ -23,6 +23,7 @@ LIFTABLE_HOLDS = (
     "deletion-limit",
     "incomplete",
     "still-needed",
+    "in-use",
 )
 
 

@@ -60,6 +60,8 @@ class PruneSettings(Section):
     """What happens to a Secret that git no longer defines."""
     max_deletions: Annotated[int, Field(ge=0, strict=True)] = 10
     """Per cluster and pass; recreates count. Above it, all of them are held."""
+    in_use: Literal["warn", "hold"] = "warn"
+    """What happens to the removal of a Secret or key that a workload still requires."""
 
 
 class _TargetOptions(Section):

@@ -17,6 +17,7 @@ from reconciler.engine.execute import UPSERTS, Executor
 from reconciler.engine.fleet import Cluster
 from reconciler.engine.fleet_state import ClusterProgress, FleetStateReader
 from reconciler.engine.held_deletions import HeldDeletions
+from reconciler.engine.in_use import UsageCheck
 from reconciler.engine.observe import observe
 from reconciler.model.change import DELETIONS, TROUBLES, WRITES, Action, Change
 from reconciler.model.errors import Problem, describe
@@ -90,7 +91,8 @@ class _Pass:
             self.plan = planner.plan_all(self.plan)
         self.steps = dict(self.plan.steps)
         self.desired, self.policy = planner.desired, planner.policy
-        self.executor = Executor(cache, context, planner)
+        self.in_use = UsageCheck(cache.consumers, self.policy, applying=context.options.apply)
+        self.executor = Executor(cache, context, planner, self.in_use.gate_update)
         self.held_deletions = HeldDeletions(cache, planner, apply=context.options.apply)
         # Most Secrets are unchanged, and the rest of the pass skips them.
         self.busy = [
@@ -101,6 +103,8 @@ class _Pass:
 
     def run(self) -> ClusterReport:
         applying = self.context.options.apply
+        self.in_use.read(self._having(WRITES))
+        self.in_use.confirm(self._having(UPSERTS))
         self._each(
             self.executor.write, self._having(UPSERTS), "Writing" if applying else "Checking"
         )
@@ -117,6 +121,7 @@ class _Pass:
             for step in restart.restart(self.cache, due, dry_run=not applying):
                 self.steps[step.change.id] = step
         self._remember()
+        self.steps |= {step.change.id: step for step in self.in_use.held_updates(self.steps)}
         return self._report()
 
     def _delete(self, progress: ClusterProgress) -> None:
@@ -134,7 +139,10 @@ class _Pass:
         def gate_all(steps: Iterable[Step]) -> None:
             self.steps |= {step.change.id: gate(step) for step in steps}
 
+        gate.note_usage(self.in_use.usage)
         gate_all(self._having(DELETIONS))
+        self.in_use.confirm(self._having(DELETIONS))
+        gate.note_usage(self.in_use.usage)
         proved = self._each(
             partial(self.executor.prove, gate=gate), self._having(DELETIONS), "Checking"
         )
@@ -217,6 +225,7 @@ class _Pass:
             warnings=(
                 *self.desired.warnings,
                 *self._expiry_warnings(changes),
+                *self.in_use.finish(self.steps),
                 *self.held_deletions.warnings,
                 *void_approvals(self._having([Action.HELD]), self.name),
             ),

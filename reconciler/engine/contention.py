@@ -30,6 +30,8 @@ def is_drift(earlier: Step | None, step: Step) -> bool:
     if not (earlier and earlier.wanted and step.wanted and step.action in WRITES):
         return False
     settled = earlier.action in (*WRITES, Action.UNCHANGED) or earlier.change.hold is Hold.CONTESTED
+    if earlier.change.hold is Hold.IN_USE:  # Only its removals were outstanding.
+        settled = step.action is Action.UPDATE and not step.change.keys.removed
     return settled and same_content(earlier.wanted, step.wanted)
 
 

@@ -36,11 +36,17 @@ class Executor:
     by us.
     """
 
-    def __init__(self, cache: ClusterCache, context: ReconcileContext, planner: Planner) -> None:
+    def __init__(
+        self,
+        cache: ClusterCache,
+        context: ReconcileContext,
+        planner: Planner,
+        gate_update: Callable[[Step], Step],
+    ) -> None:
         self.new_namespaces: set[str] = set()
         self.outage: ClusterError | None = None
         self._cache, self._context, self._planner = cache, context, planner
-        self._api = cache.api
+        self._api, self._gate_update = cache.api, gate_update
         self._dry_run = not context.options.apply
         self._unanswered = 0
         self._namespace_lock = threading.Lock()
@@ -48,7 +54,9 @@ class Executor:
         self._may_patch = functools.cache(lambda namespace: secrets.may_patch(self._api, namespace))
 
     def write(self, step: Step) -> Step | None:
-        return self._persist(step, self._write, UPSERTS, lambda fresh: fresh)
+        if (step := self._gate_update(step)).action not in UPSERTS:
+            return step
+        return self._persist(step, self._write, UPSERTS, self._gate_update)
 
     def prove(self, step: Step, gate: Callable[[Step], Step]) -> Step | None:
         """Dry-runs a deletion. A step that has to be replanned goes through `gate` again."""

@@ -106,6 +106,7 @@ def target_of(settings: Settings, entry: ClusterSettings | DiscoverySettings, na
         prune_unknown_keys=prune.keys == "unknown",
         delete_secrets=prune.secrets == "delete",
         max_deletions=prune.max_deletions,
+        hold_in_use=prune.in_use == "hold",
     )
 
 

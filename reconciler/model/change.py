@@ -37,6 +37,7 @@ class Hold(StrEnum):
     DELETION_LIMIT = "deletion-limit"
     INCOMPLETE = "incomplete"
     STILL_NEEDED = "still-needed"
+    IN_USE = "in-use"
 
 
 LIFTABLE = frozenset(Hold) - {Hold.UNREADABLE, Hold.SUSPENDED, Hold.CONTESTED}
@@ -82,6 +83,7 @@ class Change:
     unchecked: bool = False  # In a preview: the server could not dry-run it.
     reverted: bool = False  # In the daemon: it undoes an edit that was made on the cluster.
     expires: int | None = None  # Of a TLS Secret: when its certificate expires, in Unix seconds.
+    written: "Change | None" = None  # If only the removal of keys is held: the rest of the update.
     command_labels: tuple[str, ...] = ()  # What each of `commands` does, and to which Secrets.
     # Of a liftable hold: its ids, and those of the holds before it that --allow has lifted.
     hold_ids: frozenset[tuple[Hold, str]] = field(default=frozenset(), compare=False)

@@ -14,6 +14,7 @@ class Target:
     delete_secrets: bool = False
     max_deletions: int = 10
     server: str | None = None  # Its address, by which Argo CD's objects may name it.
+    hold_in_use: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "labels", {**self.labels, "name": self.name})

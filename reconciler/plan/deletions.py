@@ -1,14 +1,16 @@
 """The deletion gate: the holds that depend on a cluster's other Secrets, or on other clusters."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from reconciler.model.change import DELETIONS, Action, Hold
+from reconciler.model.change import DELETIONS, Action, Change, Hold, NameChanges
 from reconciler.model.identity import SecretAddress, SecretId
 from reconciler.model.marks import SUSPEND
 from reconciler.model.observed import Live, Part
+from reconciler.model.usage import Usage
 from reconciler.model.wanted import Desired
+from reconciler.plan import in_use
 from reconciler.plan.deletion_limit import HeldTogether, over_limit, to_earlier_limit, to_limit
 from reconciler.plan.ownership import is_set, protections
 from reconciler.plan.policy import Objection, Policy
@@ -34,6 +36,7 @@ class FleetView:
     servers: Mapping[str, str] = field(default_factory=dict)
     targets: Collection[str] = ()
     dependents: Mapping[str, Collection[Step]] = field(default_factory=dict)  # By the owner's UID.
+    usage: Usage | None = None  # None: no cluster is read, as in `diff`.
 
     def target_behind(self, live: Live, cluster: str) -> str | None:
         by_name = live.id.name.removesuffix("-kubeconfig")
@@ -102,11 +105,29 @@ class DeletionGate:
             to_all = [*to_earlier_limit(step.change.id, self._held, self._policy), *to_all]
         return self._policy.judge(step, [*to_all, *to_this])
 
+    def note_usage(self, usage: Usage) -> None:
+        self._view = replace(self._view, usage=usage)
+
     def note_failures(self, outcomes: Iterable[Step]) -> None:
         """One failure holds every deletion that has not happened yet."""
         failed = [it.change.id for it in outcomes if it.action is Action.FAILED]
         if failed and all(it.hold is not Hold.INCOMPLETE for it in self._to_all):
             self._to_all.append(incomplete(failed[0]))
+
+
+def gate_update(step: Step, usage: Usage, policy: Policy) -> tuple[Step, Change | None]:
+    """The gate for removed keys. Returns what may go ahead, and the held change if any stay."""
+    change = step.change
+    if not (policy.target.hold_in_use and (kept := in_use.keys_to_keep(step, usage))):
+        return step, None
+    # The removal is judged alone, so a printed command still lifts it once the rest is written.
+    removal = replace(step, change=Change(change.id, Action.UPDATE, keys=NameChanges(removed=kept)))
+    judged = policy.judge(removal, in_use.to_removal(removal, usage, policy))
+    if judged.action is not Action.HELD:
+        return replace(judged, change=change), None
+    shown = ("keys", "labels", "annotations", "owners", "adopted", "writers", "expires")
+    held = replace(judged.change, **{name: getattr(change, name) for name in shown})
+    return in_use.without_removing(kept, step, policy), held
 
 
 def to_all_deletions(steps: Iterable[Step], desired: Desired, policy: Policy) -> list[Objection]:
@@ -161,6 +182,8 @@ def _collected_with(step: Step, view: FleetView, policy: Policy) -> Iterator[Ste
 
 
 def _to_still_needed(step: Step, view: FleetView, policy: Policy) -> Iterator[Objection]:
+    if view.usage and step.action in DELETIONS:
+        yield from in_use.to_removal(step, view.usage, policy)
     if step.action is not Action.DELETE or not step.live:
         return
     if target := view.target_behind(step.live, policy.target.name):

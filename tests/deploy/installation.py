@@ -8,6 +8,8 @@ from tests.deploy.manifests import ROOT, config_of, container_of, grants, object
 from tests.support.daemon import Daemon, configure_daemon
 
 NAME = "secret-reconciler"
+_CONSUMERS = "deployments statefulsets daemonsets cronjobs jobs pods serviceaccounts ingresses"
+_CONSUMER_READS = {(verb, it) for verb in ("list", "watch") for it in _CONSUMERS.split()}
 
 
 class Installation:
@@ -16,13 +18,15 @@ class Installation:
     The manifests' namespace `app` becomes the project's.
     """
 
-    def __init__(self, project, variant, *components):
+    def __init__(self, project, variant, *components, removes_keys=False):
         self.project, self.cluster = project, project.cluster
         self.objects = objects(variant, *components)
         # The variants have tests of their own, so a component answers only for what it adds.
         self._to_justify = grants(self.objects)
         if added := self._to_justify - grants(objects(variant)):
             self._to_justify = added
+        # Only a removal makes the daemon ask what uses a Secret.
+        self._to_justify = _CONSUMER_READS if removes_keys else self._to_justify - _CONSUMER_READS
         self._suffix = unique("")
         self.home = self.cluster.create_namespace(self.namespace(NAME))
         self.user = f"system:serviceaccount:{self.home}:{NAME}"
@@ -49,7 +53,9 @@ class Installation:
         if leases := shipped.get("high_availability"):
             leases["namespace"] = self.namespace(leases["namespace"])
         configure_daemon(
-            self.project, **{"clusters": [entry], "high_availability": leases} | fields
+            self.project,
+            **{"clusters": [entry], "high_availability": leases, "prune": shipped["prune"]}
+            | fields,
         )
 
     def start(self, home=None, **fields):

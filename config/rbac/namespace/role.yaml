@@ -10,6 +10,11 @@ rules:
   - {apiGroups: [""], resources: [events], verbs: [create]}
   # In a Role, this covers only its own namespace, whose labels `namespace-selector` needs.
   - {apiGroups: [""], resources: [namespaces], verbs: [get]}
+  # What uses a Secret: for `prune.in_use`, the health of workloads, and `explain`.
+  - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets], verbs: [list, watch]}
+  - {apiGroups: [batch], resources: [cronjobs, jobs], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [pods, serviceaccounts], verbs: [list, watch]}
+  - {apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

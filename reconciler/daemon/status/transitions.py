@@ -29,7 +29,7 @@ class Transition:
 
 
 def writes_in(report: ClusterReport) -> Iterator[Transition]:
-    for change in report.secrets:
+    for change in (it.written or it for it in report.secrets):
         if change.action in WRITES or (change.restarts and change.action is Action.UNCHANGED):
             yield _about(Kind.WRITTEN, change, report)
 

@@ -178,6 +178,7 @@ def prune_rules(
         configured("keys", keys(target.prune_unknown_keys)),
         configured("secrets", "delete" if target.delete_secrets else "orphan"),
         configured("max_deletions", target.max_deletions),
+        configured("in_use", "hold" if target.hold_in_use else "warn"),
     ]
     if own := setting_in_force(chain, "prune_unknown_keys"):
         rules[0] = Rule("keys", keys(own[0]), own[1])

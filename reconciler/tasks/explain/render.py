@@ -10,7 +10,9 @@ from reconciler.report.document import VERSION, Document, change_to_document
 from reconciler.report.outline import Fact, Outline, notices
 from reconciler.tasks.explain.provenance import Candidate, KeyOrigin, Match, labels_text
 from reconciler.tasks.explain.run import ClusterExplanation, Explanation, LiveStatus
+from reconciler.tasks.explain.users import User
 
+_ROLLED = {True: "yes", False: "no", None: "unknown"}
 _MATCHED = {True: "matches", False: "does not match", None: "may match"}
 
 
@@ -66,6 +68,7 @@ def _cluster_facts(explained: ClusterExplanation) -> Iterator[Fact]:
             yield Fact("Prune", f"{rule.setting}: {rule.value}, from {rule.source}")
     if explained.live:
         yield Fact("Live", _live(explained.live))
+    yield from map(_user, explained.used_by or ())
     if explained.change:
         yield _plan(explained.change)
     yield from notices(explained.problems, explained.warnings)
@@ -102,6 +105,13 @@ def _live(live: LiveStatus) -> str:
         return "it does not exist"
     managers = [*["this reconciler"] * live.ours, *live.managers]
     return f"it exists, and is managed by {' and '.join(managers) or 'no tool that is known'}"
+
+
+def _user(user: User) -> Fact:
+    keys = f" ({', '.join(user.keys)})" if user.keys else ""
+    optional = ", optional" if user.optional else ""
+    text = f"{user.kind}/{user.name}, through {' and '.join(user.via)}{keys}{optional}"
+    return Fact("Used by", text, [Fact("Rolled", f"{_ROLLED[user.rolled]}: {user.reason}")])
 
 
 def _plan(change: Change) -> Fact:

@@ -59,6 +59,7 @@ def _lines(entry: EntryPoint, project: str, context: str | None, kustomize: bool
         yield ""
     yield "prune:"
     yield "  secrets: orphan  # A Secret that leaves git stays on the cluster. `delete` removes it."
+    yield "  in_use: hold  # A Secret or key stays for as long as a workload requires it."
     yield ""
     creator = f", which {tool} creates" if tool else ""
     yield f"# A Secret waits for its namespace{creator}. To create missing ones instead:"

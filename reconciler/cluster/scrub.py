@@ -3,8 +3,10 @@
 import base64
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from urllib.parse import quote
+
+from reconciler.model.value import digest
 
 _REDACTED = "[redacted]"
 _LONGEST = 600
@@ -13,6 +15,24 @@ _WINDOW = 8  # This many characters in common with a value count as a quote of i
 _ECHO = re.compile(r"""\{\s*\\*["']?[\w.-]+\\*["']?\s*[:=].*|\bmap\[.*""", re.DOTALL)
 _ENCODED = re.compile(r"(?=[\w+/]*\d)[\w+/]{24,}=*|[\w+/]{40,}=*|\[\d+(?:,? \d+)+\]?", re.ASCII)
 _PATH = re.compile(r"(?:/?[a-z0-9]{1,24}/)+[a-z0-9]{0,24}")
+_BEFORE_VALUE = re.compile(r"""^|(?<=[ "'`=:(\[{<,])""")
+_AFTER_VALUE = re.compile(r"""$|(?=[ "'`.,;:)\]}>!?])""")
+_QUOTED_LENGTHS = range(4, 129)
+
+
+def scrub_known(text: str, digests: Container[bytes]) -> str:
+    """Redacts each whole value with one of these digests, which may be of thousands of Secrets."""
+    pieces: list[str] = []
+    ends, kept_from = [it.start() for it in _AFTER_VALUE.finditer(text)][::-1], 0
+    for start in (it.start() for it in _BEFORE_VALUE.finditer(text)):
+        for end in ends if start >= kept_from else ():
+            if end - start in _QUOTED_LENGTHS:
+                value = text[start:end].encode(errors="replace")
+                if digest(value) in digests or digest(value + b"\n") in digests:
+                    pieces += text[kept_from:start], _REDACTED
+                    kept_from = end
+                    break
+    return "".join(pieces) + text[kept_from:]
 
 
 def scrub(said: str, values: Iterable[bytes]) -> str:

@@ -41,6 +41,10 @@ class Loop:
     def wake(self) -> None:
         self._woken.set()
 
+    def is_woken(self) -> bool:
+        """Whether another step is due at once."""
+        return self._woken.is_set()
+
     def stop(self) -> None:
         self.stopping.set()
         self._woken.set()

@@ -1,5 +1,6 @@
 """One pass over one cluster: observe, plan, write, and only then delete."""
 
+import functools
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -8,7 +9,8 @@ from functools import partial
 
 from reconciler.cluster.errors import ClusterError, Refused, explain
 from reconciler.cluster.secrets import collection_path
-from reconciler.engine import restart
+from reconciler.engine import restart, saved_metadata
+from reconciler.engine.admission import without_known_values
 from reconciler.engine.cluster_state import ClusterCache, WatchTarget
 from reconciler.engine.contention import is_drift
 from reconciler.engine.context import ReconcileContext
@@ -21,12 +23,20 @@ from reconciler.engine.in_use import UsageCheck
 from reconciler.engine.observe import observe
 from reconciler.model.change import DELETIONS, TROUBLES, WRITES, Action, Change
 from reconciler.model.errors import Problem, describe
+from reconciler.model.identity import SecretId
 from reconciler.model.marks import OWNER_LABEL
 from reconciler.model.report import ClusterReport, ClusterState
+from reconciler.model.wanted import Wanted
 from reconciler.plan.commands import void_approvals, with_commands
 from reconciler.plan.deletions import DeletionGate, dependents
+from reconciler.plan.ownership import own_record
 from reconciler.plan.planner import Planner
 from reconciler.plan.step import Step
+
+_BEHIND = (
+    "a slow request to this cluster has not been answered yet",
+    "Wait. If it lasts, check the admission webhooks and the API server.",
+)
 
 
 def reconcile_cluster(
@@ -34,11 +44,14 @@ def reconcile_cluster(
 ) -> ClusterReport:
     """Runs one pass. Call `cache.inventory.relist()` first. Errors are reported, not raised."""
     cluster = cache.cluster
+    cache.dispatcher.begin_pass()
     try:
         planner = observe(
             cache, context, lambda it: fleet_state.copy_sources(cluster.name, it, context)
         )
         timeout = context.catalog.settings.request_timeout
+        if _is_first_to_adopt(planner):
+            fleet_state.duplicates.ask_all(cluster, context.fleet, timeout)
         if duplicate := fleet_state.duplicates.duplicate_of(cluster, context.fleet, timeout):
             return _duplicate_report(cluster, duplicate)
         return _Pass(cache, context, fleet_state, planner).run()
@@ -61,6 +74,12 @@ def unreachable_report(
         last_success=cache.last_success if cache else None,
         reason=reason,
     )
+
+
+def _is_first_to_adopt(planner: Planner) -> bool:
+    """Whether Secrets may be overwritten on a cluster that no record identifies."""
+    secrets = planner.observed.secrets.values()
+    return bool(secrets) and not any(own_record(it, planner.policy.owner) for it in secrets)
 
 
 def _duplicate_report(cluster: Cluster, duplicate: str) -> ClusterReport:
@@ -90,7 +109,10 @@ class _Pass:
             )
             self.plan = planner.plan_all(self.plan)
         self.steps = dict(self.plan.steps)
-        self.desired, self.policy = planner.desired, planner.policy
+        self.steps |= cache.alterations.held(self.steps, planner.policy)
+        self.planner, self.desired, self.policy = planner, planner.desired, planner.policy
+        self.earlier = cache.steps
+        self.unfinished: set[SecretId] = set()  # Left to a later pass, behind a slow request.
         self.in_use = UsageCheck(cache.consumers, self.policy, applying=context.options.apply)
         self.executor = Executor(cache, context, planner, self.in_use.gate_update)
         self.held_deletions = HeldDeletions(cache, planner, apply=context.options.apply)
@@ -102,7 +124,8 @@ class _Pass:
         ]
 
     def run(self) -> ClusterReport:
-        applying = self.context.options.apply
+        applying, pool = self.context.options.apply, self.context.pool
+        dispatcher = self.cache.dispatcher
         self.in_use.read(self._having(WRITES))
         self.in_use.confirm(self._having(UPSERTS))
         self._each(
@@ -112,16 +135,20 @@ class _Pass:
             self.context.catalog_for(self.name), self.desired, dict(self.steps)
         )
         self.fleet_state.publish(self.name, progress)
+        if applying and not dispatcher.is_behind:
+            leftovers = saved_metadata.leftovers(self.planner, self.plan.unsettled, self.steps)
+            dispatcher.run(partial(saved_metadata.discard, self.cache), list(leftovers), pool)
         self.held_deletions.add(self._having(Action))
         if self._having(DELETIONS):
             self._delete(progress)
         self.held_deletions.settle(self.steps.values())
         if self.context.catalog.settings.restart_workloads:
-            due = list(filter(restart.is_due, self.steps.values()))
-            for step in restart.restart(self.cache, due, dry_run=not applying):
+            due = [step for step in self.steps.values() if restart.is_due(step, self.cache)]
+            for step in restart.restart(self.cache, due, pool, dry_run=not applying):
                 self.steps[step.change.id] = step
         self._remember()
         self.steps |= {step.change.id: step for step in self.in_use.held_updates(self.steps)}
+        self._scrub_failures()
         return self._report()
 
     def _delete(self, progress: ClusterProgress) -> None:
@@ -168,32 +195,45 @@ class _Pass:
     def _each(
         self, act: Callable[[Step], Step | None], steps: Sequence[Step], stage: str
     ) -> list[Step]:
-        meter = self.context.meter
+        meter, dispatcher = self.context.meter, self.cache.dispatcher
+        is_real = stage != "Checking"
         if meter and steps:
             meter.add(stage, len(steps))
 
         def counted(step: Step) -> Step | None:
             outcome = act(step)
+            if outcome and is_real:
+                outcome = self._noting_repair(outcome)
             if meter:
                 meter.advance(stage)
             return outcome
 
-        outcomes = self.context.pool.map(counted, steps)
-        for step, outcome in zip(steps, outcomes, strict=True):
-            if outcome:
-                self.steps[step.change.id] = outcome
+        def report_late(step: Step) -> None:
+            if is_real and dispatcher.background:
+                report = ClusterReport(self.name, ClusterState.OK, self.policy.revision)
+                dispatcher.background.publish_writes(replace(report, secrets=(step.change,)))
+
+        # No deletion goes ahead of a write whose outcome is not known yet.
+        ready = [it for it in steps if not (dispatcher.is_behind and it.action in DELETIONS)]
+        outcomes = dispatcher.run(counted, ready, self.context.pool, report_late)
+        for step in steps:
+            if (secret := step.change.id) not in outcomes:
+                self.steps[secret] = step.ending(Action.WAITING, *_BEHIND)
+                self.unfinished.add(secret)
+            elif outcome := outcomes[secret]:
+                self.steps[secret] = outcome
             else:
-                del self.steps[step.change.id]
-        return list(filter(None, outcomes))
+                del self.steps[secret]
+        return list(filter(None, outcomes.values()))
+
+    def _noting_repair(self, step: Step) -> Step:
+        if not is_drift(self.earlier.get(step.change.id), step):
+            return step
+        self.cache.contention.repaired(step)
+        return replace(step, change=replace(step.change, reverted=True))
 
     def _remember(self) -> None:
         cache = self.cache
-        for step in self._having(WRITES) if self.context.options.apply else ():
-            if is_drift(cache.steps.get(step.change.id), step):
-                cache.contention.repaired(step)
-                self.steps[step.change.id] = replace(
-                    step, change=replace(step.change, reverted=True)
-                )
         scoped = bool(cache.cluster.target.namespaces)
         for step in self._having(TROUBLES if self.context.options.apply else Action):
             # Our own watch sees only the Secrets with our label.
@@ -205,7 +245,21 @@ class _Pass:
                     cache.watch_targets.add(
                         WatchTarget(collection_path(namespace if scoped else None), name)
                     )
-        cache.plan, cache.steps = self.plan, self.steps
+        # For these, the next pass must still be able to tell a repair from a change in git.
+        earlier = {key: self.earlier[key] for key in self.unfinished if key in self.earlier}
+        cache.plan, cache.steps = self.plan, self.steps | earlier if earlier else self.steps
+
+    def _scrub_failures(self) -> None:
+        """A webhook may quote the value of a Secret other than the one that it refuses."""
+        if not (failed := [it for it in self.steps.values() if it.action is Action.FAILED]):
+            return
+        wanted = (it.data for it in self.desired.secrets.values() if isinstance(it, Wanted))
+        known = {value.digest for data in wanted for value in data.values()}
+        known.update(*(live.digests.values() for live in self.planner.observed.secrets.values()))
+        scrub = functools.cache(partial(without_known_values, digests=known))
+        for step in failed:
+            change = replace(step.change, reason=scrub(step.change.reason or ""))
+            self.steps[step.change.id] = replace(step, change=change)
 
     def _report(self) -> ClusterReport:
         cache, outage = self.cache, self.executor.outage

@@ -10,7 +10,9 @@ from reconciler.cluster.inventory import Inventory
 from reconciler.cluster.owners import Owners
 from reconciler.config.settings import Settings
 from reconciler.definitions.compose import Composer
+from reconciler.engine.admission import AlterationTracker
 from reconciler.engine.contention import ContentionTracker
+from reconciler.engine.dispatch import Dispatcher
 from reconciler.engine.fleet import Cluster
 from reconciler.model.identity import SecretId
 from reconciler.plan.memory import Plan
@@ -30,7 +32,8 @@ class ClusterCache:
     ) -> None:
         """Raises `Unreachable` for a cluster without credentials."""
         self.cluster = cluster
-        self.api = cluster.connect(settings.request_timeout, may_write, agent)
+        self.dispatcher = Dispatcher(may_write)
+        self.api = cluster.connect(settings.request_timeout, self.dispatcher.may_write, agent)
         self.inventory = Inventory(self.api, settings.name, cluster.target.namespaces)
         self.owners = Owners(self.api)
         self.consumers = Consumers(self.api, cluster_wide=not cluster.target.namespaces)
@@ -38,6 +41,8 @@ class ClusterCache:
         self.health_versions: dict[SecretId, str] = {}
         self.composer = Composer()
         self.contention = ContentionTracker()
+        self.alterations = AlterationTracker()
+        self.stuck_tokens: dict[SecretId, str] = {}  # Restart tokens that admission puts back.
         self.before_deletion: Callable[[], None] = lambda: None
         self.uid = ""  # Of kube-system; empty if we may not read it.
         self.plan = Plan()
@@ -51,4 +56,5 @@ class ClusterCache:
         self.uid = namespaces.cluster_uid(self.api)
 
     def close(self) -> None:
+        self.dispatcher.await_idle()  # A recreate may be among them.
         self.api.close()

@@ -3,6 +3,7 @@
 import functools
 import os
 import threading
+import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import replace
@@ -11,14 +12,16 @@ from reconciler.cluster import namespaces, secrets
 from reconciler.cluster.api import Object
 from reconciler.cluster.errors import ClusterError, Refused, Unreachable, explain
 from reconciler.cluster.live import parse_live
+from reconciler.engine import restart, saved_metadata
+from reconciler.engine.admission import altered_parts
 from reconciler.engine.cluster_state import ClusterCache, WatchTarget
 from reconciler.engine.context import ReconcileContext
+from reconciler.engine.dispatch import CHECK_WEBHOOKS, RUN_AGAIN
 from reconciler.engine.observe import look_up_owners
 from reconciler.engine.recreate import RecreateFailed, recreate
 from reconciler.model.change import DELETIONS, Action
 from reconciler.model.marks import RESTART_TOKEN
 from reconciler.model.observed import Live
-from reconciler.model.write import Write
 from reconciler.plan.planner import Planner, ending_namespace, missing_namespace
 from reconciler.plan.step import Step
 
@@ -94,13 +97,18 @@ class Executor:
 
     def _attempt(self, step: Step, act: Callable[[Step], Step]) -> tuple[bool, Step | None]:
         """Returns True and the outcome, or False and a new plan if the Secret has changed."""
-        refusal = None
+        refusal, began = None, time.monotonic()
         try:
             outcome = act(step)
             self._unanswered = 0
             return True, outcome
         except secrets.Outdated:
             pass
+        except Unreachable:
+            if time.monotonic() - began < self._api.timeout:
+                raise
+            secrets.fetch(self._api, step.change.id)  # Admission does not see reads.
+            return True, _unanswered(step)
         except Refused as error:
             if settled := self._plain_refusal(step, error):
                 return True, settled
@@ -109,6 +117,8 @@ class Executor:
         current = secrets.fetch(self._api, step.change.id)
         live = parse_live(current) if current else None
         if refusal and not refusal.is_conflict and _is_as_planned(live, step.live, refusal):
+            if refusal.code == 504 and refusal.reason == "Timeout":
+                return True, _unanswered(step)
             if refusal.is_transient or refusal.code == 401:
                 self._count_unanswered(
                     Unreachable(f"{self._api.server} keeps answering {refusal.code}")
@@ -128,7 +138,11 @@ class Executor:
         return self._planner.seeing(owners=owners, moved_away=moved_away).plan(secret, live)
 
     def _write(self, step: Step) -> Step:
-        write = self._final(step)
+        if not step.live:
+            step = self._resumed(step)
+        step = _with_restart_token(step)
+        write = step.write
+        assert write
         if step.live:
             result = secrets.update(self._api, step.live, write, dry_run=self._dry_run)
             return self._written(step, result)
@@ -148,14 +162,38 @@ class Executor:
             return _unchecked(step, "its namespace does not exist yet")
         return self._written(step, secrets.create(self._api, secret, write, dry_run=False))
 
+    def _resumed(self, step: Step) -> Step:
+        """Adds to a create what is known of the Secret that was there before."""
+        secret, write = step.change.id, step.write
+        assert write
+        if saved_metadata.place_of(secret) in self._planner.observed.secrets:
+            step = replace(step, write=saved_metadata.restore(self._api, secret, write))
+        if restart.only_restores(self._cache.steps.get(secret), write):
+            step = replace(step, starts_restart=False)
+        return step
+
     def _prove(self, step: Step) -> Step:
         assert step.live
+        if self._admission_undoes(step):
+            keys = step.change.keys
+            return self._cache.alterations.failed(step, [*keys.added, *keys.changed])
         secrets.delete(self._api, step.live, dry_run=True)
         if step.write:
             secrets.prove_replacement(self._api, step.live.id, step.write)
         return step
 
+    def _admission_undoes(self, step: Step) -> bool:
+        """An immutable Secret accepts new data only if admission turns it back into the old."""
+        live, write, keys = step.live, step.write, step.change.keys
+        if live and live.immutable and write and (keys.added or keys.changed):
+            with suppress(Refused):
+                secrets.update(self._api, live, write, dry_run=True)
+                return True
+        return False
+
     def _destroy(self, step: Step) -> Step:
+        if step.action is Action.FAILED:
+            return step
         assert step.live
         self._cache.before_deletion()
         if step.action is Action.DELETE:
@@ -163,34 +201,21 @@ class Executor:
             if not step.live.finalizers:
                 self._cache.inventory.note(step.live, None)
             return step
-        try:
-            return self._written(step, recreate(self._api, step.live, self._final(step)))
-        except RecreateFailed as failure:
-            self._cache.inventory.note(step.live, failure.live)
-            return step.ending(Action.FAILED, str(failure), "Fix the cause and run again.")
-
-    def _final(self, step: Step) -> Write:
-        """Adds the restart token to the write of the data, so a crash cannot lose the restart."""
+        live, step = step.live, _with_restart_token(step)
         assert step.write
-        if not step.starts_restart:
-            return step.write
-        annotations = {**step.write.annotations, RESTART_TOKEN: os.urandom(8).hex()}
-        return replace(step.write, annotations=annotations)
+        try:
+            return self._written(step, recreate(self._cache, live, step.write))
+        except RecreateFailed as failure:
+            self._cache.inventory.note(live, failure.live)
+            return step.ending(Action.FAILED, str(failure), "Fix the cause and run again.")
 
     def _written(self, step: Step, result: Live | None) -> Step:
         if result is None or step.write is None:
             return step
         self._cache.inventory.note(step.live, result)
-        altered = [
-            key for key, it in step.write.data.items() if result.digests.get(key) != it.digest
-        ]
-        altered += (key for key in step.change.keys.removed if key in result.digests)
-        if altered:
-            reason = f"the server stored something else under {', '.join(sorted(altered))}"
-            step = step.ending(
-                Action.FAILED, reason, "Exempt it from the mutating webhook or policy."
-            )
-        return replace(step, live=result)
+        step = replace(step, live=result)
+        altered = altered_parts(step, result)
+        return self._cache.alterations.failed(step, altered) if altered else step
 
     def _create_namespace(self, name: str) -> None:
         with self._namespace_lock:
@@ -233,7 +258,9 @@ class Executor:
         values = secrets.values_in(current) if current else []
         values += (value.reveal() for value in (step.write.data.values() if step.write else ()))
         remedy = "Run again, and check the API server if the error persists."
-        if not error.is_transient:
+        if error.mentions("failed calling webhook"):
+            remedy = CHECK_WEBHOOKS
+        elif not error.is_transient:
             remedy = "Change the definition, or the policy or webhook that refuses it."
         return step.ending(
             Action.FAILED, f"the {step.action} was refused; {error.explain(values)}", remedy
@@ -242,14 +269,28 @@ class Executor:
     def _failed(self, step: Step, error: ClusterError) -> Step:
         if isinstance(error, Unreachable):
             self._count_unanswered(error)
-        return step.ending(
-            Action.FAILED, str(error), "Run again; the next pass makes the remaining changes."
-        )
+        return step.ending(Action.FAILED, str(error), RUN_AGAIN)
 
     def _count_unanswered(self, error: ClusterError) -> None:
         self._unanswered += 1
         if self._unanswered >= _MOST_UNANSWERED:
             self.outage = self.outage or error
+
+
+def _with_restart_token(step: Step) -> Step:
+    """Adds the restart token to the write of the data, so a crash cannot lose the restart."""
+    if not (step.starts_restart and step.write):
+        return step
+    annotations = {**step.write.annotations, RESTART_TOKEN: os.urandom(8).hex()}
+    return replace(step, write=replace(step.write, annotations=annotations))
+
+
+def _unanswered(step: Step) -> Step:
+    reason = (
+        f"the {step.action} timed out, though the server answers reads; "
+        "most likely an admission webhook does not answer"
+    )
+    return step.ending(Action.FAILED, reason, CHECK_WEBHOOKS)
 
 
 def _unchecked(step: Step, why: str) -> Step:

@@ -6,6 +6,8 @@ from contextlib import suppress
 from reconciler.cluster import secrets
 from reconciler.cluster.api import Api, Object
 from reconciler.cluster.errors import ClusterError, Refused, Unreachable
+from reconciler.engine import saved_metadata
+from reconciler.engine.cluster_state import ClusterCache
 from reconciler.model.observed import Live
 from reconciler.model.write import Write
 
@@ -29,15 +31,26 @@ def await_all() -> None:
         _changed.wait_for(lambda: not _begun)
 
 
-def recreate(api: Api, live: Live, write: Write) -> Live | None:
+def recreate(cache: ClusterCache, live: Live, write: Write) -> Live | None:
     """Once the delete has been sent, the rest is sent even if writing has been stopped."""
+    api, saved = cache.api, None
     old = secrets.fetch_as_planned(api, live)
     with _changed:
         _begun.append(live)
     try:
+        if saved := saved_metadata.save(api, live.id, write):
+            cache.inventory.note(None, saved)
+            secrets.prove_replacement(api, live.id, write)  # It may have filled a quota.
         api.check_may_write()  # Only now, so that whoever stops us after it finds us listed.
         return _replace(api, live, old, write)
+    except RecreateFailed as failure:
+        saved = failure.live and saved  # With the Secret gone, the next pass needs it.
+        raise
     finally:
+        if saved:
+            with suppress(ClusterError):  # The next pass removes it.
+                secrets.delete(api, saved, dry_run=False, vital=True)
+                cache.inventory.note(saved, None)
         with _changed:
             _begun.remove(live)
             _changed.notify_all()

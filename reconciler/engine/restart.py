@@ -7,35 +7,59 @@ token, and then it is removed from the Secret. So each restarts exactly once, ev
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import groupby
 
 from reconciler.cluster import secrets, workloads
 from reconciler.cluster.errors import ClusterError, Refused, Unreachable, explain
 from reconciler.engine.cluster_state import ClusterCache
+from reconciler.engine.pool import Pool
 from reconciler.model.change import Action
 from reconciler.model.marks import RESTART_TOKEN, SUSPEND
+from reconciler.model.write import Write
 from reconciler.plan.ownership import is_set
 from reconciler.plan.step import Step
 
-_SETTLED = (Action.UNCHANGED, Action.UPDATE, Action.RECREATE)
+_SETTLED = (Action.UNCHANGED, Action.CREATE, Action.UPDATE, Action.RECREATE)
 _DRY_RUN_TOKEN = "preview"
 
 
-def is_due(step: Step) -> bool:
-    return bool(
-        step.wanted
-        and step.wanted.steering.restart
-        and step.live
-        and step.action in _SETTLED
-        and (step.starts_restart or RESTART_TOKEN in step.live.annotations)
-        and not is_set(step.live, SUSPEND)
-    )
+def only_restores(earlier: Step | None, write: Write) -> bool:
+    """Whether a create brings back the data that the last pass saw, with no restart pending."""
+    live = earlier.live if earlier else None
+    digests = {key: value.digest for key, value in write.data.items()}
+    return bool(live and live.digests == digests and RESTART_TOKEN not in live.annotations)
 
 
-def restart(cache: ClusterCache, due: Sequence[Step], *, dry_run: bool) -> Iterator[Step]:
-    ordered = sorted(due, key=lambda step: step.change.id)
-    for namespace, steps in groupby(ordered, key=lambda step: step.change.id.namespace):
-        yield from _restart_in(cache, namespace, {it.change.id.name: it for it in steps}, dry_run)
+def is_due(step: Step, cache: ClusterCache) -> bool:
+    wanted, live = step.wanted, step.live
+    if not (wanted and wanted.steering.restart) or (live and is_set(live, SUSPEND)):
+        return False
+    token = live.annotations.get(RESTART_TOKEN) if live else None
+    if not step.starts_restart and token in (None, cache.stuck_tokens.get(step.change.id)):
+        return False
+    if step.action is Action.FAILED and live:  # Admission may have changed only its metadata.
+        return live.digests.keys().isdisjoint(step.change.keys.removed) and all(
+            live.digests.get(key) == value.digest for key, value in wanted.data.items()
+        )
+    return step.action in _SETTLED
+
+
+def restart(
+    cache: ClusterCache, due: Sequence[Step], pool: Pool, *, dry_run: bool
+) -> Iterator[Step]:
+    """Yields the outcomes, less those in a slow namespace that the pass does not wait for."""
+    groups: dict[str, dict[str, Step]] = {}
+    for step in sorted(due, key=lambda it: it.change.id):
+        groups.setdefault(step.change.id.namespace, {})[step.change.id.name] = step
+    done: dict[str, list[Step]] = {}
+
+    def restart_namespace(first: Step) -> Step:
+        namespace = first.change.id.namespace
+        done[namespace] = steps = list(_restart_in(cache, namespace, groups[namespace], dry_run))
+        return next((it for it in steps if it.action is Action.FAILED), steps[0])
+
+    firsts = [next(iter(steps.values())) for steps in groups.values()]
+    for secret, outcome in cache.dispatcher.run(restart_namespace, firsts, pool).items():
+        yield from done.get(secret.namespace) or filter(None, [outcome])
 
 
 def _restart_in(
@@ -74,8 +98,11 @@ def _restart_in(
 
 
 def _token(step: Step, dry_run: bool) -> str:
-    on_secret = step.live.annotations.get(RESTART_TOKEN, "") if step.live else ""
-    return _DRY_RUN_TOKEN if dry_run and step.starts_restart else on_secret
+    if dry_run and step.starts_restart:
+        return _DRY_RUN_TOKEN
+    # Admission may have removed or changed the one on the Secret.
+    places = (it.annotations for it in (step.write, step.live) if it)
+    return next((it[RESTART_TOKEN] for it in places if RESTART_TOKEN in it), "")
 
 
 def _concluded(cache: ClusterCache, step: Step, error: ClusterError | None, dry_run: bool) -> Step:
@@ -87,8 +114,11 @@ def _concluded(cache: ClusterCache, step: Step, error: ClusterError | None, dry_
         return step.ending(
             Action.FAILED, reason, "Fix that error; the next pass restarts the rest."
         )
-    if step.live and not dry_run:
+    if step.live and RESTART_TOKEN in step.live.annotations and not dry_run:
         with suppress(ClusterError):  # The next pass removes a leftover token, without a restart.
             cleared = secrets.remove_annotation(cache.api, step.live, RESTART_TOKEN)
             cache.inventory.note(step.live, cleared)
+            if cleared and (stuck := cleared.annotations.get(RESTART_TOKEN)):
+                cache.stuck_tokens[cleared.id] = stuck
+            return replace(step, live=cleared)
     return step

@@ -94,7 +94,9 @@ def creation(secret: SecretId, wanted: Wanted, write: Write) -> Step:
         owners=_added([str(owner.id) for owner in wanted.owners]),
         expires=wanted.expires,
     )
-    return Step(change, wanted, None, write)
+    # Workloads may still run on the values of a Secret that was deleted.
+    restarts = bool(wanted.steering.restart and wanted.data)
+    return Step(change, wanted, None, write, starts_restart=restarts)
 
 
 def difference(

@@ -15,6 +15,7 @@ from reconciler.daemon.status.publisher import StatusPublisher
 from reconciler.engine.cluster_pass import reconcile_cluster, unreachable_report
 from reconciler.engine.cluster_state import ClusterCache
 from reconciler.engine.context import ReconcileContext, ReconcileOptions
+from reconciler.engine.dispatch import CHECK_WEBHOOKS, Background
 from reconciler.engine.fleet import Cluster
 from reconciler.engine.pool import Pool
 from reconciler.model.change import TROUBLES, Action
@@ -63,6 +64,7 @@ class Worker:
         self._last = ClusterReport(name, ClusterState.PENDING)
         self._incarnation = ""
         self._generation: int | None = None
+        self._behind_since = 0.0
         self._backoff = Backoff(1, 60)
         self._reconnect = Backoff(0.5, 15)
         self._lost: tuple[Cluster, float] | None = None  # Not reached, and when to try again.
@@ -71,7 +73,8 @@ class Worker:
 
     @property
     def is_reconciling(self) -> bool:
-        return self._guard.is_in_pass
+        cache = self._connection.cache
+        return self._guard.is_in_pass or bool(cache and cache.dispatcher.is_busy)
 
     def _step(self) -> float | None:
         state = self._services.state()
@@ -122,19 +125,31 @@ class Worker:
     ) -> float | None:
         """Runs one pass. Returns the seconds until the next, or None to wait for a change."""
         began, before = time.monotonic(), (cache.revision, cache.last_success)
+
+        def publish_writes(report: ClusterReport) -> None:
+            self._events.record(self._services.publisher.publish_writes(report), cache)
+
+        cache.dispatcher.background = Background(
+            self.loop.is_woken, self.loop.wake, self._guard.keep_guard, publish_writes
+        )
         with self._guard.one_pass(state):
             report = reconcile_cluster(cache, context, self._services.fleet_state)
         self._services.publisher.metrics.count_pass(report, time.monotonic() - began)
-        if self._guard.was_cut_short:  # Report its writes. Those that we stopped are no failures.
+        # A slow request is not worth reporting, unless it keeps every pass from finishing.
+        self._behind_since = (self._behind_since or began) if cache.dispatcher.is_behind else 0.0
+        is_briefly_behind = began - self._behind_since < 3 * state.settings.request_timeout
+        if self._guard.was_cut_short or (self._behind_since and is_briefly_behind):
+            # Report its writes. Those that we stopped are no failures.
             cache.revision, cache.last_success = before
-            self._events.record(self._services.publisher.publish_writes(report), cache)
+            publish_writes(report)
             return 1
         self._publish(report)
         if report.state is ClusterState.UNREACHABLE:
             self._services.fleet_state.remove_local(self.name)
         polls = not self._connection.update_watches()
         actions = {change.action for change in report.secrets}
-        if Action.FAILED in actions and self._services.state().generation == state.generation:
+        remedies = {it.remedy for it in report.secrets if it.action is Action.FAILED}
+        if remedies - {CHECK_WEBHOOKS} and self._services.state().generation == state.generation:
             # A failing write can cause a watch event, which would start the next pass at once.
             self.loop.stopping.wait(min(_REST_AFTER_FAILURE, 10 * (time.monotonic() - began)))
         if report.state is not ClusterState.OK or actions & TROUBLES:
@@ -160,6 +175,8 @@ class Worker:
         self._publish(report)
 
     def _close(self) -> None:
+        if cache := self._connection.cache:
+            cache.dispatcher.await_idle()
         self._events.flush(time.monotonic() + _LAST_EVENTS_SECONDS)
         self._connection.close()
         self._services.fleet_state.sources.forget(self.name)

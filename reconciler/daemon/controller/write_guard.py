@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from reconciler.daemon.controller.connection import ClusterConnection
 from reconciler.daemon.state import DaemonState
@@ -33,14 +34,21 @@ class WriteGuard:
             self._pass = None
 
     def may_write(self) -> bool:
+        return self._allows(self._pass, despite_commit=self.was_cut_short)
+
+    def keep_guard(self) -> Callable[[], bool]:
+        """Returns `may_write` for the requests that outlast the current pass."""
+        return partial(self._allows, self._pass, despite_commit=False)
+
+    def _allows(self, its_pass: tuple[DaemonState, float] | None, *, despite_commit: bool) -> bool:
         state = self._state()
-        at_start, deadline = self._pass or (state, float("inf"))
+        at_start, deadline = its_pass or (state, float("inf"))
         return (
             time.monotonic() < deadline
             and self._owns_cluster()
             # A newer commit ends a pass, but not two in a row, or a stream of commits would
             # prevent all writes.
-            and (state.revision == at_start.revision or self.was_cut_short)
+            and (state.revision == at_start.revision or despite_commit)
             # A pause, or a change of the config, takes effect in the middle of a pass.
             and state.settings is at_start.settings
             and self._connection.is_current(state)

@@ -105,7 +105,7 @@ def repeated_user(text):
 
 EXTENSIONS = [
     {"name": "other", "extension": {"a": 1}},
-    {"name": "client.authentication.k8s.io/exec", "extension": {"shoot": {"name": "x"}, "n": 2}},
+    {"name": "client.authentication.k8s.io/exec", "extension": {"shoot": {"name": "x"}, "port": 2}},
 ]
 SOCKS = socks5((b"me", b"p@ss"), b"localhost")
 

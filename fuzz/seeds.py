@@ -14,6 +14,7 @@ from reconciler.model.record import Record
 
 KEY_FILE = Path(__file__).parent.parent / "examples/repo/public-example-key.txt"
 NEXT_FILE = b"\n==> "  # Then a path and a line end: this is how one input holds a whole repo.
+REPO_URL = "https://git.example.com/acme/deploy"
 
 _RECIPIENT = "age1q8pvmd3p8nvlvw882cm5sfud3fawxfdgc5fzr90qkvh5dp2yk9dsa6gy3j"
 _HEAD = "apiVersion: v1\nkind: Secret\n"
@@ -121,6 +122,53 @@ apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 secretGenerator: [{{name: s, namespace: app, behavior: merge, envs: [../sealed.env]}}]
 """
+_FLUX = f"""\
+apiVersion: kustomize.toolkit.fluxcd.io/v1
+kind: Kustomization
+metadata: {{name: app, namespace: flux-system}}
+spec:
+  path: ./app
+  targetNamespace: app
+  sourceRef: {{kind: GitRepository, name: flux-system}}
+  commonMetadata: {{labels: {{a: b}}}}
+  patches: [{{target: {{kind: Secret}}, patch: "[{{op: add, path: /type, value: a/b}}]"}}]
+  postBuild: {{substitute: {{a: b}}, substituteFrom: [{{kind: ConfigMap, name: vars}}]}}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {{name: vars, namespace: flux-system}}
+data: {{c: d}}
+==> app/db.yaml
+{_SECRET % '"${a}-${c:=e}"'}
+==> .sourceignore
+*.md
+!docs/**/[a-c]?.yaml
+"""
+_ARGOCD = f"""\
+apiVersion: argoproj.io/v1alpha1
+kind: ApplicationSet
+metadata: {{name: set, namespace: argocd}}
+spec:
+  goTemplate: true
+  generators:
+  - matrix:
+      generators:
+      - git: {{repoURL: "{REPO_URL}", directories: [{{path: "apps/*"}}]}}
+      - list: {{elements: [{{env: prod}}]}}
+  template:
+    metadata: {{name: "{{{{.path.basename}}}}-{{{{.env | lower}}}}"}}
+    spec:
+      source:
+        repoURL: {REPO_URL}
+        path: "{{{{.path.path}}}}"
+        directory: {{recurse: true, include: "{{*.yaml,*.yml}}", exclude: "x/*"}}
+      destination: {{server: "https://kubernetes.default.svc", namespace: app}}
+==> apps/db/db.yaml
+{_SECRET % "p"}
+"""
+_GO_TEMPLATE = """\
+{{- /* note */ -}}{{ range $i, $it := .path.segments }}{{ if eq $it "a" }}{{ $i }}{{ else }}\
+{{ printf "%s-%d" ($it | upper) 1 }}{{ end }}{{ end }}{{ .name | replace "o" "0" | quote }}"""
 _CONFIG = """\
 name: prod
 source:
@@ -212,6 +260,15 @@ def seeds():
         "sops-rules": [_RULES],
         "dotenv": [_DOTENV, f"A={CANARY}\n\tB=\n"],
         "kustomization": [_GENERATING, _PATCHING],
+        "flux": [_FLUX],
+        "argocd": [_ARGOCD],
+        "envsubst": ["${a} $${b} ${e:=x} ${a:1:2} ${a//c/d} ${a##*[0-9]} ${#a} ${a^^} ${e:-${a}}"],
+        "template": [_GO_TEMPLATE, "{{ name }}-{{values.x}}"],
+        "glob": ["a*/[^b-d]*\\a/pro?.yaml"],
+        "truncation": [
+            sealed["sealed.yaml"],
+            f"# note\n---\n{_HEAD}metadata: {{name: a}}\ndata:\n",
+        ],
         "manifest": [_STEERED, json.dumps(yaml.safe_load(_SECRET % "p")), sealed["sealed.yaml"]],
         "selector": ["a=b, c!=d,e.io/f in (g, h),i notin (j),!k,l"],
         "record": [record.dump()],

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from fuzz.memory import snapshot_of
 from fuzz.oracle import CANARY, check_message, planted, refusing
-from fuzz.seeds import KEY_FILE, NEXT_FILE
+from fuzz.seeds import KEY_FILE, NEXT_FILE, REPO_URL
 from reconciler import sops
 from reconciler.cluster.kubeconfig import Kubeconfig, inline_access, well_formed
 from reconciler.cluster.scrub import scrub
@@ -19,9 +19,13 @@ from reconciler.config.load import load_config
 from reconciler.config.settings import Settings
 from reconciler.definitions import kustomize  # noqa: F401 (loaded now, so that it is instrumented)
 from reconciler.definitions.catalog import CatalogLoader
-from reconciler.definitions.compose import Composer
-from reconciler.definitions.copies import copy_requests
+from reconciler.definitions.desired import desired_for
+from reconciler.definitions.follow import envsubst, layers  # noqa: F401 (as above)
+from reconciler.definitions.follow.dialects import Dialect
+from reconciler.definitions.follow.globs import compile_glob
+from reconciler.definitions.follow.repos import address
 from reconciler.definitions.kustomize.dotenv import ksops_dialect, kustomize_dialect
+from reconciler.definitions.truncation import has_lost_content, shape_of
 from reconciler.formats import json as json_format
 from reconciler.formats.text import decode
 from reconciler.formats.yaml import load_documents
@@ -37,8 +41,10 @@ _NAMESPACES = {"app": Namespace({}), "team-a": Namespace({"tls": "yes"})}
 
 
 @cache
-def _library():
+def _loader(follow=None):
     fields = {"keys": {"age_files": [KEY_FILE]}, "kustomize": {"name_hash": True}}
+    if follow:
+        fields["layers"] = [{"path": "top", "follow": follow, "repo": REPO_URL}]
     return CatalogLoader(Settings(**fields, allow_plaintext=True, copy_sources=["one/*/*"]))
 
 
@@ -53,7 +59,7 @@ def _json(raw):
 
 
 def _sops(path, raw):
-    decryptor = _library().decryptor
+    decryptor = _loader().decryptor
     with refusing():
         file = sops.parse(path, raw)
         try:
@@ -82,23 +88,51 @@ def _dotenv(raw):
     return accepted
 
 
-def _compose(files):
-    catalog = _library().catalog(snapshot_of(files))
-    desired = Composer().compose(catalog, _TARGET, _NAMESPACES)
-    requests = copy_requests(desired, _TARGET.name, catalog, {_TARGET.name: _TARGET})
+def _compose(files, follow=None):
+    catalog = _loader(follow).catalog(snapshot_of(files))
+    _, desired, requests, _ = desired_for(catalog, _TARGET, _NAMESPACES, {"one": _TARGET}, None)
     held = [it for it in (*desired.secrets.values(), *requests.values()) if isinstance(it, Blocked)]
     for message in (*desired.problems, *desired.warnings, *held):
         check_message(message)
     return bool(desired.secrets) and not desired.problems
 
 
-def _kustomization(sealed, raw):
+def _tree(sealed, top, follow, raw):
     first, *rest = raw.split(NEXT_FILE)
-    files = {"kustomization.yaml": first}
+    files = {top: first}
     for section in rest:
         path, _, content = section.partition(b"\n")
         files[path.decode(errors="replace")] = content
-    return _compose(files | sealed)
+    return _compose(files | sealed, follow)
+
+
+def _envsubst(raw):
+    with refusing():
+        return envsubst.substitute(raw.decode(errors="replace"), {"a": CANARY, "e": ""}.get)
+
+
+def _template(raw):
+    parameters = {"name": "one", "path": {"segments": ["a", "b"]}, "values.x": "y"}
+    accepted = False
+    for is_go in (True, False):
+        with refusing():
+            dialect = Dialect(is_go=is_go, options=[])
+            accepted |= bool(dialect.render(raw.decode(errors="replace"), parameters))
+    return accepted
+
+
+def _glob(raw):
+    text = raw.decode(errors="replace")
+    address(text)
+    with refusing():
+        return compile_glob(text).fullmatch("apps/" + "a" * 200 + "/prod.yaml")
+
+
+def _truncation(raw):
+    text = raw.decode(errors="replace")
+    has_lost_content(text[: len(text) // 2], text)
+    has_lost_content(text, text[1:])
+    return shape_of(text) is not None
 
 
 def _with_canary(raw, fields):
@@ -168,7 +202,13 @@ def targets(sealed):
         **{f"sops-{store}": partial(_sops, f"a.{ending}") for store, ending in stores.items()},
         "sops-rules": _sops_rules,
         "dotenv": _dotenv,
-        "kustomization": partial(_kustomization, sealed),
+        "kustomization": partial(_tree, sealed, "kustomization.yaml", None),
+        "flux": partial(_tree, sealed, "top/objects.yaml", "flux"),
+        "argocd": partial(_tree, sealed, "top/objects.yaml", "argocd"),
+        "envsubst": _envsubst,
+        "template": _template,
+        "glob": _glob,
+        "truncation": _truncation,
         "manifest": _manifest,
         "selector": _selector,
         "record": _record,

@@ -1,5 +1,6 @@
 """`make sandbox`: two real clusters and the example repo, to try things on until Ctrl-C."""
 
+import argparse
 import signal
 import sys
 from contextlib import suppress
@@ -58,6 +59,7 @@ def _invitation(story: Story) -> str:
 
 
 def main() -> None:
+    argparse.ArgumentParser(prog="python -m sandbox", description=__doc__).parse_args()
     interrupt_on_stop()
     print("Starting two API servers...", file=sys.stderr)
     try:

@@ -19,7 +19,7 @@ from reconciler.model.identity import is_label_key, is_label_value, is_namespace
 from reconciler.model.selector import Selector
 
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
-_DURATION_PART = re.compile(r"(\d+(?:\.\d+)?)(ms|s|m|h|d)")
+_DURATION_PART = re.compile(r"(?<!\d)(\d++(?:\.\d+)?)(ms|s|m|h|d)")
 _CLUSTER_NAME = re.compile(r"[A-Za-z0-9][-A-Za-z0-9_.@:]{0,252}")
 _STRING = WithJsonSchema({"type": "string"})
 

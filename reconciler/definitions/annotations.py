@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import TypeVar
 
 from reconciler.definitions.contents import NO_PLACEMENT, Placement
+from reconciler.model import limits
 from reconciler.model.errors import Code, Unreadable
 from reconciler.model.identity import is_data_key, is_namespace_name, is_object_name
 from reconciler.model.marks import (
@@ -22,7 +23,7 @@ from reconciler.model.marks import (
     others_protections,
 )
 from reconciler.model.selector import Selector
-from reconciler.model.value import Ciphertext
+from reconciler.model.value import Ciphertext, text_of
 from reconciler.model.wanted import NO_STEERING, Steering
 
 T = TypeVar("T")
@@ -89,7 +90,7 @@ def placement_of(annotations: object) -> Placement:
         raise Unreadable("metadata.annotations must be a mapping")
     check_spelling({}, {str(key): "" for key in annotations if key != TAKE_OVER})
     layer = _read(annotations, "layer", _one_of(merge=False, replace=True))
-    spelt = str(annotations.get(BEHAVIOR) or "create")
+    spelt = text_of(annotations.get(BEHAVIOR) or "create")
     if spelt not in {"create", "unspecified", "merge", "replace"}:
         raise Unreadable(f'the annotation {BEHAVIOR} must be "create", "merge" or "replace"')
     behavior = {"merge": False, "replace": True}.get(spelt)
@@ -157,6 +158,8 @@ def _items(text: str) -> tuple[str, ...]:
 
 
 def _without_wildcards(glob: str) -> str:
+    if len(glob) > limits.GLOB_CHARACTERS:
+        raise ValueError(f"has a glob of more than {limits.GLOB_CHARACTERS:,} characters")
     return re.sub(r"[*?]|\[!?[^\]]+\]", "x", glob)
 
 

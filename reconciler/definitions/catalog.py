@@ -2,7 +2,9 @@
 
 import itertools
 import threading
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple, TypeVar, cast
 
 from reconciler import sops
 from reconciler.config.fleet import LayerSettings
@@ -10,13 +12,16 @@ from reconciler.config.settings import Settings
 from reconciler.definitions.contents import Contents, Fault
 from reconciler.definitions.files import Files, Memory, join
 from reconciler.definitions.layer_cache import LayerCache
-from reconciler.model.errors import Problem
-from reconciler.model.snapshot import Snapshot
+from reconciler.definitions.versions import Versions
+from reconciler.model.errors import Problem, Unreadable
+from reconciler.model.snapshot import Entry, Snapshot
 from reconciler.model.target import Target
 from reconciler.model.wanted import ReadVariables
 
 if TYPE_CHECKING:
     from reconciler.definitions.follow.layers import FollowedLayers
+
+T = TypeVar("T")
 
 _ANY_CLUSTER = Target("{cluster}")
 _generations = itertools.count(1)
@@ -71,7 +76,9 @@ class Catalog:
         self.settings = settings
         self.snapshot = files.snapshot
         self._contents: dict[str, Contents | None] = {}
-        self._locks: dict[str, threading.Lock] = {}
+        self._locks: dict[Hashable, threading.Lock] = {}
+        self.versions = Versions(files)
+        self._cache: dict[Hashable, object] = {}
         self._followed: FollowedLayers | None = None
         if any(entry.follow for entry in settings.layers):
             from reconciler.definitions.follow import layers
@@ -123,9 +130,35 @@ class Catalog:
     @property
     def worth_rereading(self) -> bool:
         """Whether a file had an error that may be temporary, as when a key service was down."""
+        return any(not fault.invalid for contents in self.contents() for fault in contents.faults)
+
+    def contents(self) -> list[Contents]:
+        """Returns the contents of the layers that have been read."""
         read = [*filter(None, list(self._contents.values()))]
-        read += self._followed.contents() if self._followed else ()
-        return any(not fault.invalid for contents in read for fault in contents.faults)
+        return read + (self._followed.contents() if self._followed else [])
+
+    def cached(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """Returns the result of `compute`, which all clusters then share."""
+        with self._locks.setdefault(key, threading.Lock()):
+            if key not in self._cache:
+                self._cache[key] = compute()
+        return cast(T, self._cache[key])
+
+    def restored(self, blobs: Mapping[str, str]) -> "Catalog":
+        """Returns this catalog with some files at earlier versions."""
+        snapshot = self.snapshot
+
+        def read(paths: Sequence[str]) -> list[bytes | Unreadable]:
+            earlier = snapshot.read_blobs({blobs[path] for path in paths if path in blobs})
+            contents = zip(paths, snapshot.read(paths), strict=True)
+            return [earlier[blobs[path]] if path in blobs else raw for path, raw in contents]
+
+        def make() -> Catalog:
+            entries = {**snapshot.entries, **{path: Entry(it) for path, it in blobs.items()}}
+            files = self.files.of(replace(snapshot, entries=entries, read=read))
+            return Catalog(files, self.settings, self.builds.copy())
+
+        return self.cached(frozenset(blobs.items()), make)
 
     def _read(self, folder: str) -> Contents | None:
         if obstacle := self.files.obstacle(folder):

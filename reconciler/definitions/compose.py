@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import combinations
 
 from reconciler.definitions.catalog import Catalog, Layer
@@ -42,6 +43,11 @@ class Composer:
         self._namespaces_of: dict[str, tuple[str, ...]] = {}
         self._notices: dict[str, _NameNotices] = {}
 
+    @cached_property
+    def for_restored(self) -> "Composer":
+        """The composer of the same cluster with damaged files at their earlier versions."""
+        return Composer()
+
     def compose(self, catalog: Catalog, target: Target, namespaces: Namespaces | None) -> Desired:
         layering = ClusterLayers.of(catalog, target, namespaces)
         layers = layering.layers
@@ -74,6 +80,7 @@ class Composer:
             notices.problems.append(problem)
             notices.unknown = _blocked_by(problem, invalid=invalid)
             notices.broken |= invalid
+        notices.warnings += _moved_by_layer(name, layering)
         results: dict[tuple[LayeredDefinition, ...], Wanted | Blocked] = {}
         for namespace, parts in placed.chains.items():
             chain = tuple(parts)
@@ -156,6 +163,17 @@ def _changed_names(before: ClusterLayers, after: ClusterLayers) -> set[str]:
     return names
 
 
+def _moved_by_layer(name: str, layering: ClusterLayers) -> Iterator[Problem]:
+    for layer in layering.layers:
+        for it in layer.contents.by_name.get(name, ()) if layer.namespace else ():
+            if it.namespace not in (None, layer.namespace):
+                message = (
+                    f"it names the namespace {it.namespace}, but the layer {layer.path} puts it "
+                    f"in {layer.namespace}; correct its namespace, or move it to another layer"
+                )
+                yield Problem.about(name, it.file, message)
+
+
 def _overlaps(layers: Sequence[Layer]) -> Iterator[tuple[int, Fault]]:
     for pair in combinations(enumerate(layers), 2):
         (_, first), (_, second) = pair
@@ -194,7 +212,7 @@ def _combined(
     try:
         wanted = combine(chain)
     except Unreadable as error:
-        problem = Problem.about(last.name, last.file, error)
+        problem = Problem.about(last.name, last.file, error, error.code)
         notices.problems.append(problem)
         notices.broken = True
         return _blocked_by(problem, invalid=True)
@@ -215,14 +233,18 @@ def _combined(
 
 
 def _blocked_by(problem: Problem, *, invalid: bool) -> Blocked:
-    return Blocked(str(problem), f"Fix the error in {problem.file}.", invalid)
+    return Blocked(str(problem), _remedy(problem), invalid)
+
+
+def _remedy(problem: Problem) -> str:
+    """A problem's message is a cause, a semicolon, and what to do."""
+    _, _, advice = problem.message.partition("; ")
+    return f"In {problem.file}: {advice}." if advice else f"Fix the error in {problem.file}."
 
 
 def _first_unknown(problems: Iterable[Problem], effect: str) -> Blocked | None:
     for problem in problems:
-        return Blocked(
-            f"{problem.file} has a problem, and {effect}", f"Fix the error in {problem.file}."
-        )
+        return Blocked(f"{problem.file} has a problem, and {effect}", _remedy(problem))
     return None
 
 

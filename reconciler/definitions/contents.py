@@ -109,6 +109,8 @@ class Contents:
     reached: frozenset[str] = field(default_factory=frozenset)  # Every file that was looked at.
     left_alone: Mapping[Claim, str] = field(default_factory=dict)  # Each with the reason.
     objects: Mapping[str, Blocked | None] = field(default_factory=dict)  # As in `Desired`.
+    folders: tuple[str, ...] = ()  # Those whose files are chosen by extension, and not listed.
+    unread: tuple[str, ...] = ()  # The files in them that were skipped.
 
     @cached_property
     def by_name(self) -> Mapping[str, list[Definition]]:

@@ -12,18 +12,20 @@ from reconciler.formats.text import decode
 from reconciler.model.errors import Problem, Unreadable
 from reconciler.model.identity import is_namespace_name, is_object_name
 from reconciler.model.marks import PREFIX
-from reconciler.model.value import Ciphertext
+from reconciler.model.value import Ciphertext, text_of
 
 ENVELOPE = "ENC[AES256_GCM,"
 SECTIONS = ("data", "stringData")
+EXTENSIONS = (".yaml", ".yml", ".json")
 
 _FAN_OUT = PREFIX + "namespace"  # How both annotations for it begin.
 _USUAL_FIELDS = {"apiVersion", "kind", "metadata", "type", *SECTIONS}
 _USUAL_FIELDS |= {"name", "namespace", "labels", "annotations"}
 _SECRET_TEXT = re.compile(
-    r"""\bkind["']?\s*:?\s*["']?(?:[Ss]ecret(?:s|List)?\b|ENC\[)|\bstringData["']?\s*:"""
+    r"""\bkind["']?\s*+:?\s*+["']?(?:[Ss]ecret(?:s|List)?\b|ENC\[)|\bstringData["']?\s*:"""
 )
-_ANY_KIND = re.compile(r"""^\s*["']?kind["']?\s*:\s*["']?[A-Z]\w{6,}""", re.MULTILINE)
+_ANY_KIND = re.compile(r"""^[ \t]*+["']?kind["']?\s*+:\s*+["']?[A-Z]\w{6,}""", re.MULTILINE)
+_TOP_KIND = re.compile(r"""^kind *+: *+["']?(\w*+)""", re.MULTILINE)
 _NAME = re.compile(r"""\bname["']?\s*:\s*["']?(ENC\[|[a-z0-9][-a-z0-9.]*)""")
 
 
@@ -45,7 +47,26 @@ def text_shows_secret(text: str) -> bool:
 
 def unparsed_text_shows_secret(text: str) -> bool:
     """Whether a file that does not parse may be a Secret. Truncation can remove its `kind`."""
-    return text_shows_secret(text) or (ENVELOPE in text and not _ANY_KIND.search(text))
+    if ENVELOPE in text:
+        return text_shows_secret(text) or not _ANY_KIND.search(text)
+    return any(text_shows_secret(it) and not _only_refers(it) for it in text.split("\n---"))
+
+
+def _only_refers(document: str) -> bool:
+    """Whether it is of another kind, so that a `kind: Secret` inside it is a reference."""
+    kinds = _TOP_KIND.findall(document)
+    return (
+        bool(kinds)
+        and "\nstringData" not in document
+        and not any(
+            kind.endswith("List") or _resembles_secret(kind) or "Secret".startswith(kind)
+            for kind in kinds
+        )
+    )
+
+
+def _resembles_secret(kind: str) -> bool:
+    return bool(get_close_matches(kind.lower(), ["secret"], cutoff=0.7))
 
 
 def is_secret(document: Mapping[str, object]) -> bool:
@@ -71,7 +92,7 @@ def _has_misspelled_kind(document: Mapping[str, object]) -> bool:
     return (
         isinstance(annotations, dict)
         and any(str(key).startswith(PREFIX) for key in annotations)
-        and (not kind or bool(get_close_matches(str(kind).lower(), ["secret"], cutoff=0.7)))
+        and (not kind or _resembles_secret(text_of(kind)))
     )
 
 
@@ -120,7 +141,7 @@ def manifests(documents: Iterable[object]) -> Iterator[Mapping[str, object]]:
             if document.get("kind") == "SecretList" and isinstance(items, list):
                 for item in manifests(items):
                     yield {"apiVersion": "v1", "kind": "Secret", **item}
-            elif str(document.get("kind") or "List").endswith("List") and isinstance(
+            elif text_of(document.get("kind") or "List").endswith("List") and isinstance(
                 items, list | dict
             ):
                 yield from manifests([items])
@@ -151,14 +172,14 @@ def claim_of(document: Mapping[str, object]) -> Claim | None:
     if namespace not in (None, "") and not (
         isinstance(namespace, str) and is_namespace_name(namespace)
     ):
-        return Claim(str(name), None, anywhere=True)
-    namespace = str(namespace) if namespace else None
+        return Claim(text_of(name), None, anywhere=True)
+    namespace = text_of(namespace) if namespace else None
     if _has_stray_placement(document, metadata):
-        return Claim(str(name), namespace, anywhere=True)
+        return Claim(text_of(name), namespace, anywhere=True)
     with suppress(Unreadable):
         placement = placement_of(metadata.get("annotations") or {})
-        return Claim(str(name), namespace, placement.fans_out, placement.clusters)
-    return Claim(str(name), namespace, anywhere=True)
+        return Claim(text_of(name), namespace, placement.fans_out, placement.clusters)
+    return Claim(text_of(name), namespace, anywhere=True)
 
 
 def _has_stray_placement(document: Mapping[str, object], metadata: Mapping[str, object]) -> bool:

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import TypeVar, cast
 
 from reconciler import sops
+from reconciler.definitions.dates import with_dates_marked
 from reconciler.definitions.read_ahead import ReadAhead
 from reconciler.model.errors import Unreadable
 from reconciler.model.snapshot import Snapshot
@@ -39,6 +40,11 @@ class Files:
         self._source: Snapshot | ReadAhead = snapshot
         for path in memory.keys() - snapshot.entries.keys():
             memory.pop(path, None)
+
+    def of(self, snapshot: Snapshot) -> "Files":
+        """Returns the files of a similar snapshot, with a copy of this one's cache."""
+        memory = self._memory.copy()
+        return Files(snapshot, self.decryptor, memory, keys_optional=self.keys_optional)
 
     @cached_property
     def _paths(self) -> list[str]:
@@ -96,6 +102,8 @@ class Files:
             if self.keys_optional and isinstance(results[index], sops.NoKey):
                 self.sealed.add(file.path)
                 results[index] = file.visible()
+            if isinstance(documents := results[index], list):
+                results[index] = with_dates_marked(documents, file)
         return results
 
     def recall(self, path: str, purpose: Hashable) -> object | None:

@@ -16,7 +16,6 @@ from reconciler.definitions.manifest import define
 from reconciler.model.errors import Problem, Unreadable
 from reconciler.model.snapshot import Entry
 
-_EXTENSIONS = (".yaml", ".yml", ".json")
 _BATCH = 200  # Files parsed at a time, so that a large repo's trees are never all in memory.
 _PURPOSE = "definitions"
 _NOTHING = Contents()
@@ -54,6 +53,7 @@ def read_folder(folder: str, files: Files, settings: Settings, last: Reading) ->
         parts.pop(path, None)
     others = (last.others - stale) | (present - manifests)
     contents = with_unfollowed(_joined(parts), prefix, sorted(others), files)
+    contents = replace(contents, folders=(folder,), unread=tuple(sorted(others)))
     return Reading(entries, parts, others, contents)
 
 
@@ -62,7 +62,7 @@ def read_manifests(paths: Sequence[str], files: Files, settings: Settings) -> Co
 
 
 def _is_manifest(path: str, entry: Entry) -> bool:
-    is_read = path.lower().endswith(_EXTENSIONS) or entry.may_be_folder
+    is_read = path.lower().endswith(detect.EXTENSIONS) or entry.may_be_folder
     return is_read and not is_kustomization(path)
 
 

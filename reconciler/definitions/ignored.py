@@ -15,7 +15,7 @@ from reconciler.definitions.contents import Contents, Fault
 from reconciler.definitions.files import Files
 from reconciler.model.errors import Problem, Unreadable
 
-_NAMES = re.compile(r"(?:.*/)?(?:kustomization(?:\.ya?ml)?|kustomize\.ya?ml)", re.I | re.S)
+_NAMES = re.compile(r"kustomization(?:\.ya?ml)?|kustomize\.ya?ml")
 _ENCRYPTED = (".enc", ".encrypted", ".sops")
 _FIELD = r"""(?:^ *|[{{,]\s*)["']?(?:{})["']? *:(?! *(?:\[\]|\{{\}}))"""
 _MAKING = "secretGenerator|generators|helmCharts"
@@ -33,7 +33,9 @@ class _Outline(NamedTuple):
 
 def is_kustomization(path: str) -> bool:
     """Whether the file is named like a kustomization, even if kustomize would not find it."""
-    return "kustomiz" in path.lower() and _NAMES.fullmatch(path) is not None
+    name = path.rpartition("/")[2].lower()
+    is_renamed = name.startswith("kustomization.") and not name.endswith(detect.EXTENSIONS)
+    return is_renamed or _NAMES.fullmatch(name) is not None
 
 
 def with_unfollowed(contents: Contents, top: str, others: Sequence[str], files: Files) -> Contents:

@@ -15,7 +15,6 @@ from reconciler.definitions.detect import (
     ENVELOPE,
     SECTIONS,
     claim_of,
-    ends_blank,
     is_malformed_list,
     may_be_cut_short,
 )
@@ -26,9 +25,9 @@ from reconciler.model.marks import LAST_APPLIED
 from reconciler.model.value import (
     Ciphertext,
     ClearValue,
+    Respelled,
     SealedValue,
     SecretText,
-    SecretTimestamp,
     Value,
 )
 
@@ -48,6 +47,10 @@ _API_VERSION = re.compile(r"(?:[a-z0-9][-a-z0-9.]*/)?[a-z0-9]+")
 _BASE64 = re.compile(rb"[A-Za-z0-9+/]*={0,2}")  # Python's own check lets stray padding pass.
 _CIPHERTEXT = re.compile(rb"ENC\[AES256_GCM,data:[^,]*,iv:[\w+/]{43}=,tag:[\w+/]{22}==,type:")
 _SOPS_KEY = re.compile(r"sops_(?:mac|lastmodified|\w+__list_\d+__\w+)")
+_RESPELLED = (
+    "is a date without quotes, which sops rewrites as a timestamp; "
+    "edit the file with sops, and write the value again in quotes"
+)
 _EMPTY: Mapping[str, str] = {}
 
 
@@ -99,7 +102,7 @@ def _definition(document: Document, allow_plaintext: bool, notes: list[str]) -> 
         namespace=namespace,
         type=_text(body.get("type"), "type") or None,
         immutable=immutable,
-        data=_data(body, allow_plaintext, bool(settings.substitute_from), notes),
+        data=_data(body, allow_plaintext, bool(settings.substitute_from)),
         labels=labels,
         annotations={k: v for k, v in annotations.items() if not steering.is_steering(k)} or _EMPTY,
         owners=_owners(metadata.get("ownerReferences")),
@@ -149,14 +152,7 @@ def _annotations(metadata: Mapping[str, object], notes: list[str]) -> dict[str, 
     return annotations
 
 
-def _data(
-    body: Mapping[str, object], allow_plaintext: bool, is_derived: bool, notes: list[str]
-) -> dict[str, Value]:
-    if section := ends_blank(body):
-        raise Unreadable(
-            f"it ends at a blank `{section}:`, as a file that was cut short does; "
-            f"restore the file, or write `{section}: {{}}`"
-        )
+def _data(body: Mapping[str, object], allow_plaintext: bool, is_derived: bool) -> dict[str, Value]:
     data: dict[str, Value] = {}
     for section in SECTIONS:  # On a shared key, stringData wins.
         for key, given in _mapping(body.get(section), section).items():
@@ -175,8 +171,6 @@ def _data(
                 data[key] = ClearValue(content := data[key].reveal())
                 if not (allow_plaintext or (is_derived and has_reference(content))):
                     raise _never_encrypted(f"{section}.{key}", str(given))
-            if isinstance(given, SecretTimestamp):
-                notes.append(f"sops has respelled {section}.{key} as a timestamp; put it in quotes")
     return data
 
 
@@ -198,6 +192,8 @@ def _value(given: object, is_base64: bool) -> Value:
         return SealedValue(given.encode())
     if given is None:
         raise ValueError('has no value; write "" for an empty one')
+    if isinstance(given, Respelled):
+        raise ValueError(_RESPELLED)
     if not isinstance(given, str):
         raise ValueError("is not text; edit the file with sops and put the value in quotes")
     try:
@@ -272,6 +268,9 @@ def _text(given: object, field: str) -> str:
         raise Unreadable(f"{field} is not text; put it in quotes")
     if isinstance(given, Ciphertext):
         return given
+    # A full timestamp means the same after sops. A date alone gains this time.
+    if isinstance(given, Respelled) and given.endswith("T00:00:00Z"):
+        raise Unreadable(f"{field} {_RESPELLED}")
     try:
         content = given.encode()
     except UnicodeError:

@@ -6,8 +6,12 @@ from itertools import pairwise
 
 from reconciler.definitions.placement import LayeredDefinition
 from reconciler.definitions.validate import checked
-from reconciler.model.errors import Unreadable
+from reconciler.model.errors import Code, Unreadable
 from reconciler.model.wanted import NO_STEERING, Steering, Template, Wanted
+
+
+class _Duplicate(Unreadable):
+    code = Code.DUPLICATE
 
 
 def in_force(chain: Sequence[LayeredDefinition]) -> Sequence[LayeredDefinition]:
@@ -20,7 +24,7 @@ def combine(chain: Sequence[LayeredDefinition]) -> Wanted:
     """Returns the merged Secret. Raises `Unreadable` if the result is not a valid Secret."""
     for earlier, later in pairwise(chain):
         if earlier.depth == later.depth:
-            raise Unreadable(
+            raise _Duplicate(
                 f"it is also defined in {earlier.definition.file}, in the same layer; "
                 "remove one, or move it to a later layer"
             )

@@ -9,7 +9,8 @@ from reconciler.definitions.placement import Namespaces
 from reconciler.engine.cluster_state import ClusterCache, WatchTarget
 from reconciler.engine.context import ReconcileContext
 from reconciler.model.identity import VariableSource
-from reconciler.model.wanted import Desired, VariableValues
+from reconciler.model.wanted import AtRisk, Desired, VariableValues
+from reconciler.plan.risks import at_risk
 
 
 def desired_state(
@@ -18,7 +19,8 @@ def desired_state(
     """Also returns the namespaces that fan-outs were matched with, which the planner must share."""
     target = cache.cluster.target
     catalog = context.catalog_for(target.name)
-    layers = catalog.layers_for(target, partial(_read_variables, cache))
+    read_variables = partial(_read_variables, cache)
+    layers = catalog.layers_for(target, read_variables)
     by_labels = bool(target.namespaces) and any(it.contents.selects_namespaces for it in layers)
     namespaces = cache.inventory.namespaces(with_labels=by_labels)
     if by_labels:
@@ -27,8 +29,21 @@ def desired_state(
         )
     if context.options.releasing:
         return DesiredState(catalog, Desired({}, frozenset()), {}, {}), namespaces
+
+    def risks_of(desired: Desired) -> AtRisk:
+        live, _ = cache.inventory.secrets()
+        changed = cache.plan.in_doubt(desired.secrets, live)
+        return at_risk(desired, live, changed, catalog.settings.name, target)
+
     state = desired_for(
-        catalog, target, namespaces, context.fleet.targets, read_sources, composer=cache.composer
+        catalog,
+        target,
+        namespaces,
+        context.fleet.targets,
+        read_sources,
+        composer=cache.composer,
+        read_variables=read_variables,
+        at_risk=risks_of,
     )
     return state, namespaces
 

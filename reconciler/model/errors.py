@@ -26,7 +26,8 @@ class Code(StrEnum):
 
     NOTE = "note"  # Something is skipped on purpose, and needs no action.
     PLAINTEXT = "plaintext"  # A value was never encrypted.
-    EMPTY = "empty"  # A file has nothing in it.
+    EMPTY = "empty"  # A file has nothing in it, or was cut short.
+    DUPLICATE = "duplicate"  # One layer defines a Secret twice.
     NEEDS_KEY = "needs-key"  # Without keys, an encrypted annotation could not be checked.
     NAMES_UNKNOWN = "names-unknown"  # Without keys or a cluster, a file's Secrets were left out.
     HASH_UNKNOWN = "hash-unknown"  # Without keys, a name is shown without its hash.

@@ -14,6 +14,7 @@ TREE_STEPS = 1_000_000  # As KUSTOMIZATION_STEPS, for all objects of one followe
 DERIVED_DEPTH = 20  # Values that substitute-from passes through.
 DERIVED_BYTES = 256 * MIB  # Of the distinct values that it makes for one cluster.
 FAN_OUT = 10_000  # Namespaces that one definition is copied to on one cluster.
+GLOB_CHARACTERS = 1_024  # Compiling a longer one can take quadratic time.
 
 # The API server's own.
 SECRET_BYTES = MIB

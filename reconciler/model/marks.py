@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+from reconciler.model.value import text_of
+
 PREFIX = "secret-reconciler/"
 FIELD_MANAGER = "secret-reconciler"
 DEFAULT_OWNER = "default"
@@ -38,7 +40,7 @@ _KEEP_MARKS = {
 def flux_marks(name: str, labels: Mapping[str, str], annotations: Mapping[str, str]) -> set[str]:
     """Returns the values of a Flux label or annotation, in lower case, as Flux reads them."""
     key = FLUX + name
-    return {str(marks[key]).lower() for marks in (labels, annotations) if key in marks}
+    return {text_of(marks[key]).lower() for marks in (labels, annotations) if key in marks}
 
 
 def is_create_only(labels: Mapping[str, str], annotations: Mapping[str, str]) -> bool:

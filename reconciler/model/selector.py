@@ -10,7 +10,7 @@ _TERM = re.compile(
     r"""\s*(?:
         !\s*(?P<absent>[^\s,!=()]+)
       | (?P<key>[^\s,!=()]+)
-        (?: \s*(?P<sign>==|=|!=)\s*(?P<value>[^\s,!=()]*)
+        (?: \s*(?P<sign>==|=|!=)\s*+(?P<value>[^\s,!=()]*)
           | \s+(?P<word>in|notin)\s*\((?P<values>[^()]*)\) )?
     )\s*(?P<end>,|\Z)""",
     re.VERBOSE,

@@ -1,9 +1,21 @@
 """The files of a repo at one moment."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from reconciler.model.errors import Unreadable
+
+# What one commit changed: each path's blob before and after. None: there is no such file.
+Changes = Mapping[str, tuple[str | None, str | None]]
+UNKNOWN_BLOB = "?"
+
+
+class HistoryEnds(Exception):
+    """Older commits are not available. It has a message only if reading them failed."""
+
+
+def _no_history(_: bool) -> Iterator[Changes]:
+    raise HistoryEnds
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,3 +41,9 @@ class Snapshot:
     )
     warnings: tuple[str, ...] = ()
     origin: Callable[[], str | None] = lambda: None  # The URL that a checkout was cloned from.
+    # The newest first, back to the first commit or to `HistoryEnds`. A remote's commits are
+    # fetched as they are needed: a few hundred, or with True, up to the limit.
+    changes: Callable[[bool], Iterator[Changes]] = _no_history
+    read_blobs: Callable[[Collection[str]], Mapping[str, bytes | Unreadable]] = lambda _: {}
+    # The ignored files whose paths start with one of these prefixes.
+    read_ignored: Callable[[tuple[str, ...]], Iterator[tuple[str, bytes]]] = lambda _: iter(())

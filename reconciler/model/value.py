@@ -3,7 +3,7 @@
 import base64
 import hashlib
 import os
-from typing import NoReturn
+from typing import NoReturn, Self
 
 # Digests are keyed per process, so that one found in a core dump cannot be looked up.
 _DIGEST_KEY = os.urandom(32)
@@ -13,17 +13,40 @@ class SecretText(str):
     """A string leaf of a document that was encrypted in its file.
 
     Bytes that are not UTF-8 are kept as surrogate escapes. Operations on it give a plain `str`,
-    which counts as never encrypted: wrap the result again where that is wrong.
+    which counts as never encrypted: wrap the result again where that is wrong. `str` and f-strings
+    give `<secret>`: use `text_of` for its text.
     """
 
     __slots__ = ()
 
+    def __new__(cls, content: object = "", *decoding: str) -> Self:
+        if isinstance(content, bytes):
+            return super().__new__(cls, content, *decoding)
+        # The constructor calls `str`, which would turn another secret text into `<secret>`.
+        return super().__new__(cls, text_of(content))
+
     def __repr__(self) -> str:
         return "<secret>"
 
+    __str__ = __repr__
 
-class SecretTimestamp(SecretText):
-    """An encrypted date that was not quoted, which sops has respelled as RFC 3339."""
+    def __format__(self, specification: str) -> str:
+        return format("<secret>", specification)
+
+
+def text_of(node: object) -> str:
+    """Like `str`, but gives the text of a `SecretText`. Never print the result."""
+    return str.__str__(node) if isinstance(node, str) else str(node)
+
+
+class Respelled(str):
+    """A date or time without quotes in a SOPS file. sops rewrites those as RFC 3339."""
+
+    __slots__ = ()
+
+
+class SecretTimestamp(SecretText, Respelled):
+    """One of those that was encrypted."""
 
     __slots__ = ()
 
@@ -41,7 +64,7 @@ class Unresolved(str):
     invalid: bool  # False: the variable's source could not be read, perhaps temporarily.
 
     def __new__(cls, template: str, reason: str, *, invalid: bool) -> "Unresolved":
-        text = super().__new__(cls, template)
+        text = super().__new__(cls, text_of(template))
         text.reason, text.invalid = reason, invalid
         return text
 

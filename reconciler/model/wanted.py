@@ -115,3 +115,19 @@ class CopySource:
 
     type: str
     data: Mapping[str, Value]
+
+
+class Risk(NamedTuple):
+    """What applying the desired state would do to one Secret."""
+
+    layers: tuple[str, ...] = ()  # Those in its record. Empty if it would be created.
+    lost_layers: tuple[str, ...] = ()  # Those that no longer define it.
+    loses_keys: bool = False
+    objects: tuple[str, ...] = ()  # The Flux or Argo CD objects in its record.
+
+
+class AtRisk(NamedTuple):
+    """The Secrets whose data would be created, changed or deleted, and all that exist."""
+
+    risks: Mapping[SecretId, Risk]
+    exists: Callable[[SecretId], bool]

@@ -41,10 +41,8 @@ def by_cause(changes: Sequence[Change]) -> list[list[Change]]:
 def without_repeated_problems(
     changes: Sequence[Change], problems: Iterable[Problem]
 ) -> Sequence[Change]:
-    """Shortens reasons that only repeat a file's problem, if many do, so that they group."""
+    """Shortens reasons that only repeat a file's problem, so that it is printed once."""
     messages = set(map(str, problems))
-    if sum(change.reason in messages for change in changes) < _GROUP_FROM:
-        return changes
     return [
         replace(change, reason="the file has a problem, which is shown below", remedy=None)
         if change.reason in messages

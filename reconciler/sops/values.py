@@ -7,7 +7,7 @@ from binascii import a2b_base64, b2a_base64
 from decimal import Decimal
 
 from reconciler.formats.scalars import rfc3339
-from reconciler.model.value import SecretText, SecretTimestamp
+from reconciler.model.value import SecretText, SecretTimestamp, text_of
 
 ENVELOPE = re.compile(r"ENC\[AES256_GCM,data:([^,]*),iv:([^,]+),tag:([^,]+),type:(\w+)\]")
 NONCE_BYTES = 32
@@ -75,7 +75,7 @@ def typed(plaintext: bytes, kind: str) -> object:
 
 
 def mac_bytes(value: object) -> bytes:
-    text = float_digits(value) if isinstance(value, float) else str(value)
+    text = float_digits(value) if isinstance(value, float) else text_of(value)
     return text.encode(errors="surrogateescape")
 
 

@@ -10,6 +10,7 @@ import os
 import re
 import shutil
 import tempfile
+import threading
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -94,6 +95,7 @@ class Cache:
         self._tip = ""
         self._changes = 0
         self._depth = 1
+        self._fetching = threading.Lock()  # Any thread may deepen it.
         try:
             algorithm = algorithm_of(next(iter(refs.values()), name))
             self.objects.git("init", "--bare", "--template=", f"--object-format={algorithm}")
@@ -114,23 +116,28 @@ class Cache:
         may_have_grown = True  # A fetch that fails can leave half a pack.
         try:
             # With no --depth, an unchanged remote is asked for its ref and nothing else.
-            may_have_grown = not self._is_pinned and self._fetch_tip("--update-shallow")
+            with self._fetching:
+                may_have_grown = not self._is_pinned and self._fetch_tip("--update-shallow")
         finally:
             self._changes += may_have_grown
             if may_have_grown and self._changes % _CHANGES_PER_SIZE_CHECK == 0:
                 self.worn |= self._bytes() > self._max_bytes
 
-    def deepen(self) -> bool:
+    def deepen(self, limit: int = MAX_COMMITS) -> bool:
         """Fetches older commits, more with each call. Returns False when there are no more."""
-        if self._depth >= MAX_COMMITS or not (self.objects.folder / "shallow").exists():
-            return False
-        self._depth = min(self._depth * 16, MAX_COMMITS)
+        with self._fetching:
+            is_shallow = (self.objects.folder / "shallow").exists()
+            return self._depth < limit and is_shallow and self._deepen()
+
+    def _deepen(self) -> bool:
+        depth = min(self._depth * 16, MAX_COMMITS)
         before = self._bytes()
         try:
-            self._fetch(f"--deepen={self._depth}", self.commit if self._is_pinned else self._name)
+            self._fetch(f"--deepen={depth}", self.commit if self._is_pinned else self._name)
         except SourceError:
             self.worn = True  # A killed git leaves locks and half a pack.
             raise
+        self._depth = depth
         self._max_bytes += 2 * (self._bytes() - before)
         return True
 

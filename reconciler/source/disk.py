@@ -3,6 +3,7 @@
 import os
 import stat
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from reconciler.model import limits
@@ -53,6 +54,13 @@ class Disk:
 
     def read(self, blobs: Collection[str]) -> Contents:
         return {blob: self._content(blob) for blob in blobs}
+
+    def read_ignored(self, index: Index, prefixes: tuple[str, ...]) -> Iterator[tuple[str, bytes]]:
+        """Yields the files that git ignores one by one. It does not enter an ignored folder."""
+        for path in sorted(index.ignored):
+            if (name := path_text(path)).startswith(prefixes):
+                with suppress(OSError, Unreadable):
+                    yield name, self._load(path)[0]
 
     def _walk(self, index: Index | None) -> Iterator[tuple[bytes, Entry | None]]:
         """Yields each path that is not a folder, with its fault if one is already known."""

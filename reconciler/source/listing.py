@@ -1,7 +1,7 @@
 """The rules that a commit and a working tree share: names, limits, links, root and `ignore`."""
 
 import hashlib
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from reconciler.model import limits
@@ -16,6 +16,7 @@ BlobReader = Callable[[Collection[str]], Contents]
 LINK_MODE = b"120000"
 SUBMODULE_MODE = b"160000"
 SUBMODULE = fault("is a submodule, which is not read; commit its files here, or ignore it")
+_BATCH = 200
 _LFS_POINTERS = (b"version https://git-lfs.github.com/spec/", b"version https://hawser.github.com/")
 
 
@@ -62,6 +63,11 @@ class Listing:
             self.root, self.ignore, self._files.copy(), self._shown.copy(), self._targets.copy()
         )
 
+    @property
+    def files(self) -> Mapping[str, Entry]:
+        """All but the links, whether or not they are ignored."""
+        return self._files
+
     def add(self, path: str, entry: Entry) -> None:
         self._files[path] = entry
         if not is_hidden(path, entry, self.ignore):
@@ -84,7 +90,12 @@ class Listing:
         check_count(len(self._files) + len(self._targets))
         entries = self._shown
         snapshot = Snapshot(
-            revision, entries, lambda paths: _read(paths, entries, read_blobs), self.root
+            revision,
+            entries,
+            lambda paths: _read(paths, entries, read_blobs),
+            self.root,
+            read_blobs=read_blobs,
+            read_ignored=lambda prefixes: self._read_ignored(prefixes, read_blobs),
         )
         if self._targets or not self._root_has_files():
             links = Links(self._files, self._targets)
@@ -92,6 +103,16 @@ class Listing:
             entries = entries | links.entries(self.ignore)
             return replace(snapshot, entries=entries, real_folder=links.real_folder)
         return snapshot
+
+    def _read_ignored(
+        self, prefixes: tuple[str, ...], read_blobs: BlobReader
+    ) -> Iterator[tuple[str, bytes]]:
+        paths = sorted(it for it in self._files.keys() - self._shown if it.startswith(prefixes))
+        for start in range(0, len(paths), _BATCH):
+            batch = paths[start : start + _BATCH]
+            for path, raw in zip(batch, _read(batch, self._files, read_blobs), strict=True):
+                if isinstance(raw, bytes):
+                    yield path, raw
 
     def _root_has_files(self) -> bool:
         prefix = f"{self.root}/"

@@ -62,12 +62,16 @@ class Objects:
         raise ref.missing(self._refs())
 
     def fill(self, listing: Listing, commit: str) -> None:
+        self._add(listing, self.tree(commit))
+
+    def tree(self, commit: str) -> list[tuple[str, bytes, str]]:
+        """Returns the path, mode and blob of each file."""
         files = []
         for record in self._records(1, "ls-tree", "-r", "-z", "--full-tree", commit):
             about, _, path = record.partition(b"\t")
             mode, _, blob = about.split()
             files.append((path_text(path), mode, blob.decode()))
-        self._add(listing, files)
+        return files
 
     def advance(self, listing: Listing, old: str, new: str) -> None:
         """Updates the listing of commit `old` to that of commit `new`."""

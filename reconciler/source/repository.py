@@ -1,17 +1,20 @@
 """Fetches one ref of a git repo into a snapshot."""
 
 import threading
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from reconciler.config.source import SourceSettings
 from reconciler.model.errors import ConfigError, SourceError, Unreadable
-from reconciler.model.snapshot import Snapshot
+from reconciler.model.snapshot import Changes, HistoryEnds, Snapshot
 from reconciler.source.cache import Cache, NoRoom, wanted_name
+from reconciler.source.changes import commit_changes
 from reconciler.source.credentials import is_remote
-from reconciler.source.history import History
+from reconciler.source.history import MAX_COMMITS, History
 from reconciler.source.ignoring import Ignore
 from reconciler.source.listing import Contents, Listing
 from reconciler.source.objects import Lost, Objects
@@ -19,6 +22,8 @@ from reconciler.source.process import CommandFailed, Interrupted, Runner
 from reconciler.source.refs import Ref
 from reconciler.source.remote import Remote
 from reconciler.source.signatures import Untrusted, Verifier
+
+_RECENT_COMMITS = 256
 
 
 class _Published(NamedTuple):
@@ -144,8 +149,21 @@ class GitSource:
             self._verifier.check(objects, commit)
         if not self._published or self._published.commit != commit:
             listing = self._list(objects, commit)
-            self._published = _Published(commit, listing, listing.snapshot(commit, self._read))
+            snapshot = listing.snapshot(commit, self._read)
+            snapshot = replace(snapshot, changes=partial(self._changes, commit))
+            self._published = _Published(commit, listing, snapshot)
         return self._published.snapshot
+
+    def _changes(self, commit: str, far: bool) -> Iterator[Changes]:
+        if self._local:
+            return commit_changes(Objects(_git_folder(self._local), self._reading), commit)
+        for cache in self._serving:
+            objects = Objects(cache.objects.folder, self._reading)
+            with suppress(SourceError):
+                if objects.find_commit(commit):
+                    limit = MAX_COMMITS if far else _RECENT_COMMITS
+                    return commit_changes(objects, commit, partial(cache.deepen, limit))
+        raise HistoryEnds("the commit is no longer in the cache")
 
     def _list(self, objects: Objects, commit: str) -> Listing:
         if self._published:

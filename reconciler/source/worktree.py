@@ -5,11 +5,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cache
+from itertools import chain
 from pathlib import Path
 
 from reconciler.config.source import AuthSettings, SourceSettings
 from reconciler.model.errors import SourceError
 from reconciler.model.snapshot import Snapshot
+from reconciler.source.changes import commit_changes, worktree_changes
 from reconciler.source.checkout import Checkout
 from reconciler.source.disk import Disk
 from reconciler.source.ignoring import Ignore
@@ -28,8 +30,18 @@ def read_worktree(folder: Path, settings: SourceSettings) -> Snapshot:
     top = checkout.top if checkout else folder
     disk = Disk(top, checkout.line("rev-parse", "--show-object-format") if checkout else "sha1")
     listing = _empty_listing(top, folder, settings)
-    disk.fill(listing, checkout.index() if checkout else None)
-    return _with_origin(listing.snapshot(None, disk.read), checkout)
+    if checkout is None:
+        disk.fill(listing, None)
+        return listing.snapshot(None, disk.read)
+    disk.fill(listing, index := checkout.index())
+    on_disk = listing.snapshot(None, disk.read)
+    snapshot = replace(
+        on_disk,
+        changes=lambda _: worktree_changes(checkout.objects, listing.files),
+        read_blobs=checkout.objects.read,
+        read_ignored=lambda it: chain(on_disk.read_ignored(it), disk.read_ignored(index, it)),
+    )
+    return _with_origin(snapshot, checkout)
 
 
 @contextmanager
@@ -43,7 +55,9 @@ def read_revision(
         commit = objects.resolve(Ref(ref))
         listing = _empty_listing(checkout.top, _real(folder), settings)
         objects.fill(listing, commit)
-        yield _with_origin(listing.snapshot(commit, objects.read, missing_ok=missing_ok), checkout)
+        snapshot = listing.snapshot(commit, objects.read, missing_ok=missing_ok)
+        snapshot = replace(snapshot, changes=lambda _: commit_changes(objects, commit))
+        yield _with_origin(snapshot, checkout)
     finally:
         checkout.runner.cancel()
 
@@ -101,10 +115,10 @@ def _remote_tip(checkout: Checkout, remote: str, ref: str, settings: SourceSetti
     return None
 
 
-def _with_origin(snapshot: Snapshot, checkout: Checkout | None) -> Snapshot:
+def _with_origin(snapshot: Snapshot, checkout: Checkout) -> Snapshot:
     def origin() -> str | None:
         with suppress(SourceError):
-            return checkout.line("config", "--get", "remote.origin.url") if checkout else None
+            return checkout.line("config", "--get", "remote.origin.url")
         return None
 
     return replace(snapshot, origin=cache(origin))

@@ -34,6 +34,8 @@ def test_good_files_give_the_secrets_that_sops_and_the_server_make_of_them(proje
         layers=[{"path": ".", "namespace": ns}],
         allow_plaintext=True,
     )
-    assert project.apply().report["problems"] == []
+    # What sops prints of unquoted dates is not what their author wrote.
+    assert [it["file"] for it in project.apply().report["problems"]] == ["dates.yaml"]
+    del expected["dates"]
     assert {name: decode(it) for name, it in cluster.secrets(ns).items()} == expected
     assert len(expected) > 30

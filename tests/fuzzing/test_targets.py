@@ -1,5 +1,6 @@
 """The fuzz targets without atheris, so that they keep up with the code."""
 
+import re
 from random import Random
 
 import pytest
@@ -7,10 +8,12 @@ import pytest
 from fuzz.mutate import reshaped
 from fuzz.oracle import CANARY, refusing
 from fuzz.seeds import sealed_files, seeds
+from fuzz.speed import check_growth
 from fuzz.targets import targets
 from reconciler.model.errors import Unreadable
 
 NAMES = list(targets({}))
+ANNOTATED = "apiVersion: v1\nkind: Secret\nmetadata: {name: a, annotations: {secret-reconciler/"
 
 
 @pytest.fixture(scope="module")
@@ -38,3 +41,24 @@ def test_reshaped_seeds_are_read_or_refused_without_a_crash_or_a_leak(name, inpu
 def test_the_oracle_sees_a_crash_and_a_leak(error, escapes):
     with pytest.raises(escapes), refusing():
         raise error
+
+
+def test_the_fuzzer_fails_on_a_quadratic_parser():
+    with pytest.raises(AssertionError, match="worse than linear"):
+        check_growth(re.compile(rb"\[[^\]]*+\]").search, b"", b"[aaa", b"")
+
+
+@pytest.mark.parametrize(
+    ("name", "before", "piece", "after"),
+    [
+        ("manifest", "a: ENC[AES256_GCM,\n", "\n", "["),
+        ("manifest", "secret: kind", " ", "["),
+        ("manifest", ANNOTATED + "namespaces: '", "[", "'}}"),
+        ("manifest", ANNOTATED + "clusters: 'a=", " ", "('}}"),
+        ("kustomization", "resources: ['", "@", "']"),
+        ("kustomization", "resources: [a]\n==> a\n", "kind:&", ""),
+        ("config", "request_timeout: '", "0", "'"),
+    ],
+)
+def test_inputs_that_were_once_slow_take_linear_time(name, before, piece, after):
+    check_growth(targets({})[name], before.encode(), piece.encode(), after.encode())

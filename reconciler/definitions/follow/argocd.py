@@ -21,6 +21,7 @@ from reconciler.definitions.kustomize.fields import Broken, Field
 from reconciler.definitions.kustomize.resources import Body, Kind
 from reconciler.model.errors import Unreadable
 from reconciler.model.target import Target
+from reconciler.model.value import text_of
 
 APPLICATION = Kind("Application", "argoproj.io")
 APPLICATION_SET = Kind("ApplicationSet", "argoproj.io")
@@ -103,10 +104,10 @@ class _Walk:
         if not self._queue and not self.tree.faults:
             raise entry.error("holds no Application or ApplicationSet; correct the layer's `path`")
         revisions = {
-            str(source["targetRevision"].value)
+            text_of(source["targetRevision"].value)
             for _, top in self._queue
             for source in _sources(top["spec"]["template"]["spec"] or top["spec"])
-            if self._layer.repo.has_url(str(source["repoURL"].value))
+            if self._layer.repo.has_url(text_of(source["repoURL"].value))
         }
         self._revisions = revisions if len(revisions) == 1 else set()
 
@@ -189,7 +190,7 @@ class _Walk:
             advice = "; if that is this repo, set the layer's `repo`" if is_doubtful else ""
             cause = f"skipped, because its source is {address(url)}{advice}"
             tree.skip(node, cause, warn=is_doubtful)
-        elif not repo.has_revision(str(source["targetRevision"].value or ""), self._revisions):
+        elif not repo.has_revision(text_of(source["targetRevision"].value or ""), self._revisions):
             tree.skip(node, "skipped, because it is at another revision of this repo", warn=True)
         else:
             tree.require_folder(folder, path)

@@ -14,6 +14,8 @@ from reconciler.definitions.kustomize.fields import Field
 from reconciler.definitions.kustomize.merging import merge
 from reconciler.definitions.kustomize.options import BuildOptions, Edit
 from reconciler.definitions.kustomize.reader import Reader
+from reconciler.model import limits
+from reconciler.model.value import text_of
 
 OPTIONS = BuildOptions(skips_remote=True, is_followed=True)
 
@@ -68,7 +70,7 @@ def manifests_among(paths: list[str], files: Files) -> tuple[str, ...]:
 
 def _with_overrides(source: Field, folder: str, application: str, files: Files) -> Field:
     reader = Reader(files, OPTIONS)
-    for name in (".argocd-source.yaml", f".argocd-source-{application}.yaml"):
+    for name in (".argocd-source.yaml", f".argocd-source-{text_of(application)}.yaml"):
         if reader.is_file(join(folder, name)):
             for override in reader.configuration(replace(source, value=name), folder):
                 source = replace(source, value=merge(source.value, override.value))
@@ -114,6 +116,8 @@ def _directory(given: Field, folder: str, files: Files) -> Iterator[str]:
 
 def _globs(given: Field) -> list[str]:
     """The pattern, with each `{a,b}` spelt out."""
+    if len(given.text()) > limits.GLOB_CHARACTERS:
+        raise given.error(f"has more than {limits.GLOB_CHARACTERS:,} characters; shorten it")
     globs, pending = [], [given.text()] if given.text() else []
     for count, glob in enumerate(pending):
         if count > _MOST_CHOICES:

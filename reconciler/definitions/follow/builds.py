@@ -36,7 +36,6 @@ class Built:
     kinds: frozenset[str] = frozenset()
     reached: frozenset[str] = frozenset()
     sealed: frozenset[str] = frozenset()
-    empty_files: tuple[str, ...] = ()
     skipped: tuple[str, ...] = ()
     warnings: tuple[Problem, ...] = ()
     entries: Mapping[str, Entry | None] = field(default_factory=dict)
@@ -102,7 +101,6 @@ class Builds:
             frozenset(reader.kinds),
             frozenset(reader.reached),
             frozenset(reader.reached & files.sealed),
-            tuple(sorted(reader.empty_files)),
             tuple(reader.skipped),
             tuple(reader.warnings),
             reader.entries,

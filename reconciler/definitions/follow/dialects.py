@@ -6,6 +6,7 @@ from typing import Any
 from reconciler.definitions.follow.gotemplate import GoTemplates, MissingKey, TooMuchWork
 from reconciler.definitions.follow.template_functions import Unknown, check_size, known
 from reconciler.model.errors import Unreadable
+from reconciler.model.value import text_of
 
 Parameters = dict[str, Any]
 
@@ -13,7 +14,7 @@ Parameters = dict[str, Any]
 class Dialect:
     def __init__(self, *, is_go: bool, options: list[Any]) -> None:
         self.is_go = is_go
-        self._missing_key = str(options[-1]).removeprefix("missingkey=") if options else ""
+        self._missing_key = text_of(options[-1]).removeprefix("missingkey=") if options else ""
         self._templates = GoTemplates()
         self.spend = self._templates.spend
 
@@ -28,7 +29,7 @@ class Dialect:
             # A whole group can be unknown, as a cluster's annotations are.
             given = parameters.get(name, parameters.get(".".join(name.split(".")[:2]) + ".*"))
             try:
-                value = str(given) if isinstance(known(given), str) else text[start : end + 2]
+                value = text_of(given) if isinstance(known(given), str) else text[start : end + 2]
             except Unreadable as error:
                 if not stand_in:
                     raise

@@ -7,13 +7,12 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from reconciler.definitions.follow.globs import compile_glob
+from reconciler.definitions.follow.globs import compile_glob, within_limit
 from reconciler.model.errors import Unreadable
 from reconciler.model.limits import MIB
 
 MAX_CHARACTERS = 16 * MIB  # Of the result.
 MAX_DEPTH = 50
-MAX_PATTERN = 1024
 _MAX_WORK = 4 * MAX_CHARACTERS  # Characters read or written, by all expressions together.
 
 _DEFAULTS = frozenset(["=", ":=", ":-", ":?", ":+"])
@@ -176,8 +175,7 @@ def _slice(value: str, arguments: list[str]) -> str:
 
 
 def _trim(value: str, operator: str, pattern: str) -> str:
-    if len(pattern) > MAX_PATTERN:
-        raise Unreadable(f"a pattern to trim has more than {MAX_PATTERN} characters; shorten it")
+    within_limit(pattern)
     if operator[0] == "%":  # Flux reverses the pattern too, brackets and all.
         rest = _trim(value[::-1], "#" * len(operator), pattern[::-1])
         return re.sub("[\udc80-\udcff]", "\ufffd", rest[::-1])

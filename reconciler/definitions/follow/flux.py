@@ -42,6 +42,7 @@ from reconciler.definitions.kustomize.fields import Broken, Field
 from reconciler.definitions.kustomize.resources import CONFIG_MAP, Body, Kind
 from reconciler.model.errors import Problem
 from reconciler.model.identity import VariableSource
+from reconciler.model.value import text_of
 from reconciler.model.wanted import VariableValues
 
 KUSTOMIZATION = Kind("Kustomization", "kustomize.toolkit.fluxcd.io")
@@ -291,4 +292,4 @@ class _Walk:
 def _identity(top: Field, namespace: str) -> tuple[str, str]:
     """As written, so that a variable that is missing here does not fail the parent."""
     metadata = top["metadata"]
-    return str(metadata["namespace"].value or namespace), str(metadata["name"].value)
+    return text_of(metadata["namespace"].value or namespace), text_of(metadata["name"].value)

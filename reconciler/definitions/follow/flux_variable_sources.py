@@ -7,7 +7,7 @@ from reconciler.definitions.contents import Fault
 from reconciler.definitions.follow.variables import Answer
 from reconciler.definitions.kustomize.resources import Body
 from reconciler.model.identity import VariableSource
-from reconciler.model.value import Ciphertext, SecretText, Unresolved
+from reconciler.model.value import Ciphertext, Respelled, SecretText, Unresolved, text_of
 from reconciler.model.wanted import Blocked, VariableValues
 
 
@@ -28,7 +28,9 @@ class VariableSources:
 
     def add(self, body: Body, place: str) -> None:
         metadata = body["metadata"]
-        source = VariableSource(body["kind"], metadata.get("namespace") or "", metadata["name"])
+        source = VariableSource(
+            *map(text_of, (body["kind"], metadata.get("namespace") or "", metadata["name"]))
+        )
         self._bodies.setdefault(source, (body, place))
 
     def add_fault(self, kind: str, fault: Fault) -> None:
@@ -92,7 +94,7 @@ def _values(body: Body) -> dict[str, str]:
 def _text(value: object, convert: Callable[[str], str]) -> str:
     if isinstance(value, Ciphertext | Unresolved):
         return value
-    if not isinstance(value, str | None):
+    if not isinstance(value, str | None) or isinstance(value, Respelled):
         return Unresolved("", "is not text in its source; put it in quotes there", invalid=True)
     return convert(value or "")
 

@@ -11,6 +11,7 @@ from reconciler.definitions.follow.globs import compile_glob
 from reconciler.definitions.follow.template_functions import StringMap, Unknown, normalize, to_text
 from reconciler.formats.yaml import load_documents
 from reconciler.model.errors import Unreadable
+from reconciler.model.value import text_of
 
 MAX_APPLICATIONS = 5000
 IN_CLUSTER = "in-cluster"
@@ -41,7 +42,7 @@ class Part(NamedTuple):
         return [Part(f"{self.name}[{i}]", it) for i, it in enumerate(self._of(list, "a list"))]
 
     def text(self) -> str:
-        return str(self._of(str, "text"))
+        return text_of(self._of(str, "text"))
 
     def error(self, message: object) -> Unreadable:
         return Unreadable(f"{self.name}: {message}")

@@ -2,9 +2,20 @@
 
 import re
 
+from reconciler.model import limits
+from reconciler.model.errors import Unreadable
+
 _MEMBER = r"(\\.|[^-\]\\])"
 _RANGE = re.compile(rf"{_MEMBER}(?:-{_MEMBER})?", re.DOTALL)
 _TOKEN = re.compile(rf"\*+|\\.|\[\^?+(?:{_RANGE.pattern})++\]|[^\[\\]", re.DOTALL)
+
+
+def within_limit(pattern: str) -> str:
+    if len(pattern) > limits.GLOB_CHARACTERS:
+        raise Unreadable(
+            f"a pattern has more than {limits.GLOB_CHARACTERS:,} characters; shorten it"
+        )
+    return pattern
 
 
 def chunks_of(pattern: str) -> list[str] | None:
@@ -33,7 +44,7 @@ def _class_of(members: str) -> str:
 
 def compile_glob(pattern: str, *, longest: bool = True) -> re.Pattern[str]:
     """Its stars cross slashes. `longest` is for `match`: how much the last star takes."""
-    chunks = chunks_of(pattern)
+    chunks = chunks_of(within_limit(pattern))
     if chunks is None:
         return re.compile("(?!)")
     # The first place that fits is always right for a chunk that another star follows.

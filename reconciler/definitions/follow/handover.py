@@ -5,6 +5,7 @@ from typing import NamedTuple
 from reconciler.definitions.kustomize.resources import Body
 from reconciler.model.errors import Unreadable
 from reconciler.model.marks import CREATE_ONLY, FLUX, TAKE_OVER
+from reconciler.model.value import text_of
 
 
 class Tool(NamedTuple):
@@ -36,7 +37,7 @@ def read_handover(body: Body, tool: Tool, *, was_create_only: bool) -> Handover:
         (section, key)
         for section, given in marks.items()
         for key, value in tool.release_marks
-        if str(given.get(key)).lower() == value.lower()
+        if text_of(given.get(key)).lower() == value.lower()
     ]
     if not found and offer is None:
         return Handover(body, False, False)

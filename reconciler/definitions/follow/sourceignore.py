@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from reconciler.definitions.files import Files
+from reconciler.definitions.follow.globs import within_limit
 from reconciler.definitions.kustomize.fields import Broken
 from reconciler.formats.text import decode
 from reconciler.model.errors import Unreadable
@@ -84,7 +85,7 @@ def _rules(folder: str, lines: Sequence[str]) -> list[_Rule]:
     rules = []
     for line in filter(None, map(str.rstrip, lines)):
         if not line.startswith("#"):
-            pattern = line.removeprefix("!").removesuffix("/").replace("[^", "[!")
+            pattern = within_limit(line).removeprefix("!").removesuffix("/").replace("[^", "[!")
             globs = tuple(filter(None, pattern.split("/"))) if "/" in pattern else ("**", pattern)
             prefix = f"{folder}/" if folder else ""
             rules.append(_Rule(prefix, globs, not line.startswith("!"), line.endswith("/")))

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from reconciler.model.errors import Unreadable
 from reconciler.model.limits import MIB
+from reconciler.model.value import text_of
 
 MAX_TEXT = MIB
 
@@ -38,7 +39,7 @@ def check_size(size: int) -> None:
 def to_text(value: Any) -> str:
     """As Go prints it."""
     if isinstance(known(value), str):
-        return str(value)
+        return text_of(value)
     if value is None:
         return "<nil>"
     if isinstance(value, bool | int):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from reconciler.config.fleet import LayerSettings
 from reconciler.config.settings import Settings
 from reconciler.definitions.contents import Claim, Contents, Definition, Fault
+from reconciler.definitions.detect import EXTENSIONS
 from reconciler.definitions.files import Files
 from reconciler.definitions.follow.builds import Builds, Built, Request
 from reconciler.definitions.follow.repos import ThisRepo
@@ -14,6 +15,7 @@ from reconciler.definitions.kustomize.output import REMOTE_NOTE
 from reconciler.definitions.kustomize.resources import Kind, Resource
 from reconciler.model import limits
 from reconciler.model.errors import Code, Problem
+from reconciler.model.value import text_of
 from reconciler.model.wanted import Blocked
 
 _SHOWN = 5  # Subjects of one note.
@@ -46,6 +48,7 @@ class Node:
         return self.chain[-1]
 
     def child(self, kind: str, namespace: str, name: str, file: str) -> "Node":
+        namespace, name = text_of(namespace), text_of(name)  # Either may have been encrypted.
         title = f"{kind} {namespace}/{name}" if namespace else f"{kind} {name}"
         return Node((*self.chain, title), file, self.suspended)
 
@@ -63,6 +66,7 @@ class Tree:
         self._notes: dict[tuple[str, Code | None], dict[str, None]] = {}
         self._followed = self._steps = 0
         self._is_full = False
+        self._folders: dict[str, Callable[[str], bool]] = {}  # Each with the tool's ignore rule.
 
     def admit(self, node: Node, spec: object) -> bool:
         """Whether to build this object. Not if it was built already, or if it passes a limit."""
@@ -95,9 +99,11 @@ class Tree:
     def build(self, node: Node, request: Request) -> Built:
         built = self.layer.builds.secrets(node.chain, request)
         self._count(built)
-        for path in built.empty_files:
-            reason = f"{path} is empty, and may have defined it"
-            self._hold(node, Blocked(reason, "Restore the file, or remove it."))
+        if request.listing is not None:
+            # Argo CD's root files are listed from the top of the repo.
+            parents = (path.rpartition("/")[0] for path in request.listing)
+            folders = [request.folder] if request.folder else parents
+            self._folders |= dict.fromkeys(folders, request.options.hides)
         return built
 
     def objects(self, node: Node, kind: Kind, secrets: Built) -> Built:
@@ -163,6 +169,13 @@ class Tree:
             frozenset(self.reached),
             self.left_alone,
             self._objects,
+            tuple(self._folders),
+            tuple(
+                path
+                for folder, hides in self._folders.items()
+                for path in self.layer.files.below(folder)
+                if path not in self.reached and (not path.endswith(EXTENSIONS) or hides(path))
+            ),
         )
 
     def _count(self, built: Built) -> None:
@@ -217,7 +230,7 @@ def _without_duplicates(
         also = f"{other.objects[-1]} delivers it too"
         if (other.data, other.type, other.steering) != (it.data, it.type, it.steering):
             message = f"{also}, from {other.file}, and they differ; remove or rename one"
-            problem = Problem.about(it.name, it.file, message)
+            problem = Problem.about(it.name, it.file, message, Code.DUPLICATE)
             clashes.append((it.objects[-1], Fault(problem, (it.claim,), invalid=True)))
         elif (other.labels, other.annotations) != (it.labels, it.annotations):
             message = f"{also}, and its labels and annotations are used; make them agree"

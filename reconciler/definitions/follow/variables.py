@@ -17,7 +17,7 @@ from reconciler.formats.yaml_scalar import parse_scalar, print_scalar
 from reconciler.model.errors import Unreadable
 from reconciler.model.identity import VariableSource
 from reconciler.model.marks import FLUX
-from reconciler.model.value import Ciphertext, SecretText, Unresolved
+from reconciler.model.value import Ciphertext, SecretText, Unresolved, text_of
 from reconciler.model.wanted import Blocked, VariableValues
 
 _NAME = re.compile(r"[_A-Za-z][_A-Za-z0-9]*")
@@ -61,7 +61,10 @@ class Variables:
             for name, it in post_build["substitute"].members().items()
         }
         self.sources = [
-            (VariableSource(_kind(it), namespace, it["name"].text()), it["optional"].flag())
+            (
+                VariableSource(*map(text_of, (_kind(it), namespace, it["name"].text()))),
+                it["optional"].flag(),
+            )
             for it in post_build["substituteFrom"]
         ]
 
@@ -147,7 +150,9 @@ class Variables:
 
         replaced = envsubst.substitute(print_scalar(text), value_of)
         if any(isinstance(it, Ciphertext) for it in used):
-            return Ciphertext(f"{text} # {' '.join(used)}")  # It changes when any part does.
+            return Ciphertext(
+                f"{text_of(text)} # {' '.join(used)}"
+            )  # It changes when any part does.
         result = parse_scalar(replaced, typed=key in _FLAGS)
         is_secret = any(isinstance(it, SecretText) for it in (text, *used))
         return SecretText(result) if is_secret and isinstance(result, str) else result

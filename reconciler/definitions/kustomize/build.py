@@ -140,9 +140,15 @@ class Build:
             with _may_change_any(resources):
                 if self._skips_remote(entry, resources):
                     continue
-                for generator in self.reader.configuration(entry, kustomization.folder):
+                for generator in self._plugins(entry, kustomization.folder, resources):
                     with _may_change_any(resources):
                         self._run_generator(generator, entry, kustomization.folder, resources)
+
+    def _plugins(self, entry: Field, folder: str, resources: ResourceSet) -> list[Field]:
+        plugins = self.reader.configuration(entry, folder)
+        if not plugins and not entry.is_inline():
+            resources.note_blank(entry.path(folder))
+        return plugins
 
     def _run_generator(
         self, generator: Field, entry: Field, folder: str, resources: ResourceSet
@@ -210,7 +216,7 @@ class Build:
                 self._replace(entry, folder, resources)
         for entry in _inline_first(kustomization.entries("transformers")):
             with _may_change_any(resources):
-                for transformer in reader.configuration(entry, folder):
+                for transformer in self._plugins(entry, folder, resources):
                     self._run_transformer(transformer, entry, folder, resources)
 
     def _rename(self, kustomization: Kustomization, resources: ResourceSet) -> None:

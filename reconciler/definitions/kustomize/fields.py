@@ -9,7 +9,7 @@ from difflib import get_close_matches
 from reconciler.model.errors import Code, Problem, Unreadable
 from reconciler.model.value import Ciphertext, SecretText, Unresolved
 
-_REMOTE = re.compile(r"[\w+:]+://|[^/]+@[^/]+:|(?:github\.com|gitlab\.com|bitbucket\.org)[/:]")
+_REMOTE = re.compile(r"[\w+:]+://|[^/@]++@[^/:]++:|(?:github\.com|gitlab\.com|bitbucket\.org)[/:]")
 # Kustomizations are read as YAML 1.1, where these words are booleans too.
 _FLAGS = {"y": True, "yes": True, "on": True, "n": False, "no": False, "off": False}
 

@@ -31,7 +31,7 @@ from reconciler.definitions.kustomize.stores import (
 )
 from reconciler.model.errors import Problem
 from reconciler.model.identity import is_data_key
-from reconciler.model.value import Ciphertext, SecretText
+from reconciler.model.value import Ciphertext, SecretText, text_of
 from reconciler.sops.file import Store, store_for
 
 _FIELDS = ("name", "namespace", "behavior", "type", "options", "literals", "files", "envs", "env")
@@ -81,7 +81,7 @@ def behavior_of(given: object) -> str:
     """Any other word means `create`. One that cannot be read may be either."""
     if isinstance(given, Ciphertext):
         return "merge"
-    return str(given) if given in ("merge", "replace") else ""
+    return text_of(given) if given in ("merge", "replace") else ""
 
 
 def _data(

@@ -29,8 +29,7 @@ def resources_in(
     """Yields a file's objects, or placeholders for them. Errors are reported to `resources`."""
     if fault := found.fault:
         if fault.problem.code is Code.EMPTY and reader.options.is_followed:
-            reader.empty_files.add(path)
-            return
+            return  # The tool skips it. If it once held Secrets, `accidents` holds them.
         opaque = fault.opaque or not all(map(placeholder, found.bodies))
         yield from _placeholders(
             path, found.bodies, PendingFault(fault.problem, opaque, fault.mentions), resources

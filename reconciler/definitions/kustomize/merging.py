@@ -11,7 +11,7 @@ from typing import Any
 from reconciler.definitions.kustomize.resources import SECTIONS
 from reconciler.model import limits
 from reconciler.model.errors import Unreadable
-from reconciler.model.value import Ciphertext
+from reconciler.model.value import Ciphertext, text_of
 
 DIRECTIVE = "$patch"
 
@@ -24,7 +24,7 @@ def directive_of(patch: dict[str, Any]) -> str:
     directive = patch.get(DIRECTIVE, "merge")
     if directive not in ("merge", "replace", "delete") and not isinstance(directive, Ciphertext):
         raise Unreadable(f"{DIRECTIVE} must be merge, replace or delete")
-    return str(directive)
+    return text_of(directive)
 
 
 def merge(base: Any, patch: Any, field: str = "") -> Any:
@@ -60,7 +60,7 @@ def _merge_owners(base: Any, patch: list[Any]) -> list[Any]:
 def may_rename(operations: Sequence[Any]) -> bool:
     """Whether they could change which Secret it is, or where it goes."""
     paths = [
-        str(each.get(key, "/")) if isinstance(each, dict) else ""
+        text_of(each.get(key, "/")) if isinstance(each, dict) else ""
         for each in operations
         for key in ("path", "from")
     ]

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from reconciler.definitions.contents import NEEDS_HASH
 from reconciler.definitions.kustomize.resources import SECTIONS, Body, has_name
 from reconciler.model.errors import Unreadable
-from reconciler.model.value import Ciphertext
+from reconciler.model.value import Ciphertext, text_of
 
 _TRUE = ("1", "t", "T", "true", "True", "TRUE")
 _FALSE = ("0", "f", "F", "false", "False", "FALSE")
@@ -41,11 +41,11 @@ def take_request(body: Body) -> tuple[Body, bool]:
     if NEEDS_HASH not in annotations:
         return body, False
     request = annotations[NEEDS_HASH]
-    if not isinstance(request, Ciphertext) and str(request) not in _TRUE + _FALSE:
+    if not isinstance(request, Ciphertext) and text_of(request) not in _TRUE + _FALSE:
         raise Unreadable(f'the annotation {NEEDS_HASH} must be "true" or "false"')
     rest = {key: value for key, value in annotations.items() if key != NEEDS_HASH}
     metadata = {**body["metadata"], "annotations": rest}
-    return {**body, "metadata": metadata}, str(request) not in _FALSE
+    return {**body, "metadata": metadata}, text_of(request) not in _FALSE
 
 
 def is_sealed(body: Body) -> bool:
@@ -60,7 +60,7 @@ def hashed(body: Body) -> Body:
     content |= {key: body[key] for key in SECTIONS if isinstance(body.get(key), dict)}
     text = json.dumps(content, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
     digest = hashlib.sha256(text.translate(_GO_ESCAPES).encode("utf-8", "replace")).hexdigest()
-    name = f"{body['metadata']['name']}-{digest[:10].translate(_NO_WORDS)}"
+    name = f"{text_of(body['metadata']['name'])}-{digest[:10].translate(_NO_WORDS)}"
     return {**body, "metadata": {**body["metadata"], "name": name}}
 
 

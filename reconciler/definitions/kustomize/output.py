@@ -32,6 +32,7 @@ from reconciler.definitions.kustomize.targets import as_text
 from reconciler.definitions.manifest import define
 from reconciler.model.errors import Code, Problem, Unreadable, describe
 from reconciler.model.identity import is_namespace_name
+from reconciler.model.value import text_of
 
 _LOCAL = "config.kubernetes.io/local-config"
 _INTERNAL = "internal.config.kubernetes.io/"
@@ -130,7 +131,7 @@ def _output(
 
 
 def _is_local(resource: Resource) -> bool:
-    return str(as_text(resource.marks("annotations")).get(_LOCAL, "false")) != "false"
+    return text_of(as_text(resource.marks("annotations")).get(_LOCAL, "false")) != "false"
 
 
 def _settle_annotations(resource: Resource, resources: ResourceSet) -> None:

@@ -87,6 +87,8 @@ class Patcher:
         documents, self._locked = file.decrypt()
         if self._locked:
             self._resources.report(self._locked)
+        if not documents:
+            self._resources.note_blank(self._place.file)
         return documents
 
     def _changes_kind(self, documents: list[Any]) -> bool:

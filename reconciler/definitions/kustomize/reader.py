@@ -20,6 +20,7 @@ from reconciler.definitions.kustomize.stores import (
     is_wrapped,
     parse_manifest,
 )
+from reconciler.definitions.versions import Versions
 from reconciler.formats.yaml import load_documents
 from reconciler.model.errors import Code, Problem, Unreadable
 from reconciler.model.snapshot import Entry
@@ -28,7 +29,7 @@ from reconciler.model.value import Ciphertext, Unresolved
 T = TypeVar("T")
 
 _KIND = re.compile(r"""^[ \t{]*["']?kind["']?\s*:\s*["']?([A-Z]\w+)""", re.MULTILINE)
-_ANY_KIND = re.compile(r"""kind["']?[ \t]*+:\s*+(?:&\S++\s++)?+["']?([A-Z]\w*+)""")
+_ANY_KIND = re.compile(r"""kind["']?[ \t]*+:\s*+(?:&\S{1,200}+\s++)?+["']?([A-Z]\w*+)""")
 # What `sops encrypt FILE > FILE` leaves. Read as it is, it would drop Secrets or keys, or let a
 # base's values through.
 _BLANK = "is empty; restore it, or take it off the list"
@@ -53,7 +54,9 @@ def shows_other_kind(text: str) -> bool:
     """Whether a file is plainly about something else, and may be skipped even if it is broken."""
     kind = _KIND.search(text)
     # A file that is cut short may end in the middle of the word.
-    return bool(kind and not "Secret".startswith(kind[1]) and not detect.text_shows_secret(text))
+    if not kind or "Secret".startswith(kind[1]):
+        return False
+    return not (detect.text_shows_secret(text) and detect.unparsed_text_shows_secret(text))
 
 
 def _kindless(path: str, documents: list[object]) -> Fault | None:
@@ -87,7 +90,6 @@ class Reader:
         self.kind = SECRET
         self.reached: set[str] = set()
         self.kinds: set[str] = set()  # Those that the reached files may hold.
-        self.empty_files: set[str] = set()
         self.skipped: dict[str, None] = {}  # The files that list charts or remote bases.
         # All that the build depends on: each path that it asked for, and each folder's real place.
         self.entries: dict[str, Entry | None] = {}
@@ -216,12 +218,8 @@ class Reader:
                 yield path, Manifests(fault=detect.fault_of(path, raw))
                 continue
             if not raw.strip():
-                yield (
-                    path,
-                    Manifests(
-                        fault=Fault(Problem(path, _BLANK, Code.EMPTY), opaque=True), empty=True
-                    ),
-                )
+                blank = Fault(Problem(path, _BLANK, Code.EMPTY), opaque=True)
+                yield path, Manifests(fault=None if self._was_always_blank(path) else blank)
                 continue
             text = detect.loose_text(raw)
             if not detect.may_hold_secrets(text) and shows_other_kind(text):
@@ -261,7 +259,10 @@ class Reader:
             (raw,) = self.files.read([path])
             if isinstance(raw, Unreadable):
                 raise raw
-            if not raw.strip() and purpose != "kustomization":
+            # An empty value is refused even in a new file: it would become an empty password.
+            is_value = isinstance(purpose, tuple) and purpose[0] == "value"
+            is_blank = not raw.strip() and purpose != "kustomization"
+            if is_blank and (is_value or not self._was_always_blank(path)):
                 raise Unreadable(_BLANK)
             return compute(raw), path in self.files.sealed
 
@@ -276,6 +277,9 @@ class Reader:
         if sealed:
             self.files.sealed.add(path)
         return result
+
+    def _was_always_blank(self, path: str) -> bool:
+        return Versions(self.files).was_always_blank(path)
 
     def _absence(self, entry: Field, path: str, if_folder: str) -> Broken:
         if obstacle := self.files.obstacle(path):

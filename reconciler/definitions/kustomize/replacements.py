@@ -14,7 +14,7 @@ from reconciler.definitions.kustomize.resources import (
 )
 from reconciler.definitions.kustomize.targets import select
 from reconciler.model import limits
-from reconciler.model.value import SecretText
+from reconciler.model.value import SecretText, text_of
 
 _STEP = re.compile(r"\[([^\[\]]*+)\]|((?:\\\.|[^.])++)")
 
@@ -71,7 +71,7 @@ def _source_value(
             raise source.error("names a field that the object lacks; correct its `fieldPath`")
         value = value[keys[0]]
     if delimiter := source["options"]["delimiter"].text():
-        parts, index = str(value).split(delimiter), _index(source)
+        parts, index = text_of(value).split(delimiter), _index(source)
         if not 0 <= index < len(parts):
             raise source.error("has an `index` that is out of range; correct it")
         return SecretText(parts[index]) if isinstance(value, SecretText) else parts[index]
@@ -100,7 +100,7 @@ def _keys(node: Any, step: str) -> list[Any]:
         index
         for index, item in enumerate(node)
         if step in ("*", str(index))
-        or (is_filter and str(item.get(key) if isinstance(item, dict) else item) == wanted)
+        or (is_filter and text_of(item.get(key) if isinstance(item, dict) else item) == wanted)
     ]
 
 
@@ -108,8 +108,8 @@ def _set(node: Any, steps: list[str], value: Any, target: Field) -> Any:
     if not steps:
         if not (delimiter := target["options"]["delimiter"].text()):
             return value
-        parts, index = str(node or "").split(delimiter), _index(target)
-        parts[max(index, 0) : index + 1 if index >= 0 else 0] = [str(value)]
+        parts, index = text_of(node or "").split(delimiter), _index(target)
+        parts[max(index, 0) : index + 1 if index >= 0 else 0] = [text_of(value)]
         is_secret = isinstance(value, SecretText) or isinstance(node, SecretText)
         return SecretText(delimiter.join(parts)) if is_secret else delimiter.join(parts)
     step, *rest = steps

@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 from reconciler.definitions.contents import Contents, Document
 from reconciler.definitions.detect import claim_of
 from reconciler.definitions.manifest import define
-from reconciler.model.errors import Problem
+from reconciler.model.errors import Code, Problem
 from reconciler.model.identity import SecretId
 from reconciler.model.marks import is_create_only
+from reconciler.model.value import text_of
 
 Body = Mapping[str, Any]  # May be shared with the cache: replace it, never change it.
 
@@ -26,7 +27,7 @@ class Kind(NamedTuple):
     version: str | None = None
 
     def matches(self, body: Body) -> bool:
-        group, _, version = str(body.get("apiVersion")).rpartition("/")
+        group, _, version = text_of(body.get("apiVersion")).rpartition("/")
         return (
             body.get("kind") == self.name
             and self.group in (None, group)
@@ -201,6 +202,11 @@ class ResourceSet:
         for resource in blocked:
             resource.block(fault)
 
+    def note_blank(self, file: str) -> None:
+        """Notes a patch or plugin with no documents, which may once have changed any object."""
+        for resource in self._resources:
+            resource.other_files[file] = None
+
     def block_all(self, fault: PendingFault) -> None:
         for resource in self._unblocked:
             resource.block(fault)
@@ -220,7 +226,8 @@ class ResourceSet:
         )
         self.report(
             PendingFault(
-                Problem(last.file, message, secret=claim.name if claim else None), invalid=True
+                Problem(last.file, message, Code.DUPLICATE, claim.name if claim else None),
+                invalid=True,
             ),
             duplicates,
         )

@@ -7,6 +7,7 @@ from reconciler.definitions.kustomize.fields import Field
 from reconciler.definitions.kustomize.reader import Reader
 from reconciler.definitions.kustomize.resources import Body, Kind, Resource, ResourceSet
 from reconciler.model.selector import Selector
+from reconciler.model.value import text_of
 
 _PLAIN = re.compile(r"[\w-]+")
 _FIELDS = ("group", "version", "kind", "name", "namespace", "labelSelector", "annotationSelector")
@@ -34,7 +35,7 @@ def select(
 
     def matches(resource: Resource) -> bool:
         ids = (resource.id, *(resource.former if any_name else resource.former[:1]))
-        own_group, _, own_version = str(resource.body["apiVersion"]).rpartition("/")
+        own_group, _, own_version = text_of(resource.body["apiVersion"]).rpartition("/")
         return (
             bool(group(own_group) and version(own_version))
             and any(name(each.name) for each in ids)
@@ -75,4 +76,4 @@ def _selector(field: Field) -> Callable[[Body], bool]:
         selector = Selector.parse(field.text())
     except ValueError as error:
         raise field.error(str(error)) from None
-    return lambda marks: selector.matches({k: str(v) for k, v in as_text(marks).items()})
+    return lambda marks: selector.matches({k: text_of(v) for k, v in as_text(marks).items()})

@@ -19,6 +19,7 @@ from reconciler.tasks import assumed_clusters, coverage
 from reconciler.tasks.assumed_clusters import AssumedCluster, Requirement
 from reconciler.tasks.assumed_namespaces import offline_desired
 from reconciler.tasks.diff.ciphertexts import Ciphertexts
+from reconciler.tasks.diff.overridden import overridden_edits
 from reconciler.tasks.diff.predict import ALL_KEYS, PredictedChanges
 
 Changes = dict[SecretId, Change]
@@ -58,11 +59,13 @@ def diff(
     texts = Ciphertexts(old.files), Ciphertexts(new.files)
     predictions: dict[str, PredictedChanges] = {}
     old_warnings: set[Problem] = set()
+    layer_pairs = []
     for title, assumed in fleet.items():
         views = [(assumed.view_of(new), assumed.target)]
         if before := earlier.get(title) or _renamed(assumed, earlier):
             views.append((before.view_of(old), before.target))
         head, *base = offline_desired(views, targets)
+        layer_pairs += [(it.layering, head.layering) for it in base]
         old_warnings.update(warning for it in base for warning in it.desired.warnings)
         predictions[title] = PredictedChanges(base[0] if base else None, head, targets, texts)
     changes = {title: {it.id: it for it in each.changes()} for title, each in predictions.items()}
@@ -79,6 +82,7 @@ def diff(
         if it.origin in (None, it.title) or alike.get(it.origin or "") != alike[it.title]
     ]
     warnings = [Problem(None, it) for it in _caveats(new, fleet, clusters)]
+    warnings += overridden_edits(layer_pairs)
     warnings += _leaving(earlier, fleet, [*flags, "--base", old.snapshot.revision or "HEAD"])
     report = fleet_report(new.snapshot.revision, False, clusters, Fleet({}), (), warnings)
     return replace(report, base=old.snapshot.revision)

@@ -1,0 +1,93 @@
+"""Recognises, from text alone, a file that was emptied or cut short."""
+
+import re
+from enum import IntEnum
+
+from reconciler.definitions.detect import ENVELOPE, text_shows_secret
+
+_FILLER = r"(?:\s++|#[^\n]*+|---|\.\.\.|\{\s*+\}|\[\s*+\]|null\b|~)*+"
+# What sops makes of an empty file, in its YAML, JSON or binary, and dotenv formats.
+_ONLY_SOPS = (
+    r"sops:(?:\n[ \t][^\n]*+)*+\s*+\Z",
+    r'\{\s*+(?:"data": "",\s*+)?+"sops":',
+    r"(?:sops_[^\n]*+\n?+)++\s*+\Z",
+)
+_BLANK = re.compile(rf"{_FILLER}(?:\Z|{'|'.join(_ONLY_SOPS)})")
+_CONTENT_LINE = re.compile(r"^[^#\s][^\n]*+", re.MULTILINE)
+_SECRET_KIND = re.compile(r"""^kind: *+["']?Secret["']? *+$""", re.MULTILINE)
+_SECTION = re.compile(r"^(?:data|stringData):", re.MULTILINE)
+_BLANK_SECTION = re.compile(rf"^(?:data|stringData):{_FILLER}(?:\Z|sops:)", re.MULTILINE)
+_VALUES = re.compile(r"^(?:data|stringData): *+(?:\n++ ++\S|\{ *+[^\s}])", re.MULTILINE)
+_PURPOSE = re.compile(r"(?:labels|annotations|ownerReferences|\$patch):\s++\S")
+_STRUCTURE = re.compile(r"^(?:---|(?:apiVersion|kind|metadata|data|stringData):)", re.MULTILINE)
+_FIRST_LINES = ("apiVersion: v1", "kind: Secret", "metadata:")
+
+
+class Shape(IntEnum):
+    """How likely a file is to have lost content, from least to most."""
+
+    COMPLETE = 0
+    UNTERMINATED = 1  # It is not encrypted, and has no final newline.
+    VALUELESS = 2  # It ends with a Secret that sets metadata and no values.
+    STUB = 3  # It ends with the start of a Secret, which sets nothing.
+    BLANK = 4  # It has only white space, comments, or an empty document.
+
+
+def is_blank(text: str) -> bool:
+    return _BLANK.match(text.replace("\r\n", "\n")) is not None
+
+
+def shape_of(text: str) -> Shape:
+    if is_blank(text):
+        return Shape.BLANK
+    text = text.replace("\r\n", "\n")
+    last = text[text.rfind("\n---") + 1 :].removeprefix("---")
+    if _ends_without_values(last):
+        return Shape.STUB
+    if ENVELOPE in last:
+        return Shape.COMPLETE  # Its MAC is verified, or it is refused for having none.
+    if text.lstrip().startswith("{"):
+        return Shape.COMPLETE if text.rstrip().endswith("}") else Shape.STUB
+    is_terminated = text.endswith("\n")
+    if _SECRET_KIND.search(last):
+        if not _SECTION.search(last):
+            return Shape.VALUELESS if is_terminated and _PURPOSE.search(last) else Shape.STUB
+    elif (lines := _CONTENT_LINE.findall(last)) and all(map(_starts_a_secret, lines)):
+        return Shape.STUB
+    return Shape.COMPLETE if is_terminated else Shape.UNTERMINATED
+
+
+def _ends_without_values(text: str) -> bool:
+    return bool(
+        _BLANK_SECTION.search(text) and _SECRET_KIND.search(text) and not _VALUES.search(text)
+    )
+
+
+def _starts_a_secret(line: str) -> bool:
+    return any(it.startswith(line.rstrip()) for it in _FIRST_LINES)
+
+
+def has_lost_content(new: str, old: str) -> bool:
+    """Whether the change from `old` to `new` looks like an accident, and not like an edit."""
+    new, old = new.replace("\r\n", "\n"), old.replace("\r\n", "\n")
+    if is_blank(new):
+        return True
+    if old.startswith(new):
+        return _is_cut(new, old[len(new) :])
+    if _ends_without_values(new):
+        return "\n---" not in new and _VALUES.search(old) is not None
+    # Such as a program's error message, written in place of its output.
+    return "kind" not in new and ENVELOPE not in new and ENVELOPE in old and text_shows_secret(old)
+
+
+def _is_cut(kept: str, lost: str) -> bool:
+    """People also delete the last lines or documents of an unencrypted file on purpose."""
+    if ENVELOPE in lost:
+        return True
+    if not lost.strip():
+        return False
+    if not kept.endswith("\n") and not lost.startswith("\n"):
+        return "\n" in lost
+    if lost.lstrip().startswith("---") or kept.rstrip().endswith("\n---"):
+        return False
+    return bool(_STRUCTURE.search(lost) or _ends_without_values(kept))

@@ -1,0 +1,158 @@
+"""Asks git's history what a file held before it was emptied or cut short."""
+
+import threading
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple, cast
+
+from reconciler.definitions.detect import loose_text
+from reconciler.definitions.files import Files, join
+from reconciler.definitions.truncation import Shape, has_lost_content, shape_of
+from reconciler.model.snapshot import UNKNOWN_BLOB, Changes, HistoryEnds
+
+_SHAPE, _PAST = "shape", "past"
+_MOST_VERSIONS = 20  # Of a file that stayed damaged through several edits.
+_BATCH = 200
+
+
+class Past(NamedTuple):
+    """What history says about one file. The default means that it has lost nothing."""
+
+    intact: str | None = None  # The blob of its last version before the damage.
+    is_unknown: bool = False
+    error: str | None = None  # Why git could not be asked. That may be temporary.
+    # History has only added files since it created this one, so it explains no loss. That is
+    # what a squash or an amended commit leaves.
+    may_be_rewritten: bool = False
+
+
+@dataclass(slots=True)
+class _Trail:
+    path: str
+    wanted: int  # How many versions to collect.
+    blobs: list[str] = field(default_factory=list)  # Earlier versions, the newest first.
+    reaches_creation: bool = False
+    only_additions_since: bool = False
+
+
+class Versions:
+    """Thread-safe. An answer is kept for as long as its file is unchanged."""
+
+    def __init__(self, files: Files) -> None:
+        self._files = files
+        self._lock = threading.Lock()
+        self._unknown: dict[str, Past] = {}  # The next snapshot may know more.
+
+    def shapes(self, paths: Collection[str]) -> dict[str, Shape]:
+        """Leaves out the files that cannot be read, which have faults of their own."""
+        files = self._files
+        unread = [path for path in paths if files.recall(path, _SHAPE) is None]
+        for path, raw in files.each(unread):
+            files.remember(path, _SHAPE, shape_of(loose_text(raw)))
+        known = ((path, files.recall(path, _SHAPE)) for path in paths)
+        return {path: shape for path, shape in known if isinstance(shape, Shape)}
+
+    def pasts(self, shapes: Mapping[str, Shape]) -> dict[str, Past]:
+        def known(path: str) -> Past | None:
+            return cast(Past | None, self._files.recall(path, _PAST)) or self._unknown.get(path)
+
+        found = {path: known(path) for path in shapes}
+        if None in found.values():
+            with self._lock:
+                found |= self._look_up({it: shapes[it] for it in shapes if known(it) is None})
+        return {path: past or known(path) or Past() for path, past in found.items()}
+
+    def was_always_blank(self, path: str) -> bool:
+        past = self.pasts({path: Shape.BLANK})[path]
+        return past.may_be_rewritten or past == Past()
+
+    def _look_up(self, shapes: Mapping[str, Shape]) -> dict[str, Past]:
+        trails = [
+            _Trail(path, _MOST_VERSIONS if shape >= Shape.STUB else 1)
+            for path, shape in shapes.items()
+        ]
+        error = None
+        try:
+            self._follow(trails, far=any(it >= Shape.STUB for it in shapes.values()))
+        except HistoryEnds as end:
+            error = str(end) or None
+        found: dict[str, Past] = {}
+        for start in range(0, len(trails), _BATCH):
+            found |= self._judge(trails[start : start + _BATCH], error)
+        for path, past in found.items():
+            if not past.is_unknown or (shapes[path] < Shape.STUB and not past.error):
+                self._files.remember(path, _PAST, past)
+            elif not past.error:
+                self._unknown[path] = past
+        return found
+
+    def _follow(self, trails: list[_Trail], *, far: bool) -> None:
+        snapshot = self._files.snapshot
+        waiting: dict[str, list[_Trail]] = {}  # By the path that the file had at this point.
+        for trail in trails:
+            folder, _, name = trail.path.rpartition("/")
+            waiting.setdefault(join(snapshot.real_folder(folder), name), []).append(trail)
+        only_additions = True
+        for changes in snapshot.changes(far) if waiting else ():
+            only_additions &= all(_is_new(old) for old, _ in changes.values())
+            renames = _Renames(changes)
+            for path, group in [(it, waiting.pop(it)) for it in changes if it in waiting]:
+                before = renames.origin_of(path)
+                old, new = changes[before][0], changes[path][1]
+                for trail in group:
+                    trail.reaches_creation = old is None and new != UNKNOWN_BLOB
+                    trail.only_additions_since = only_additions
+                    if old and old != UNKNOWN_BLOB:
+                        trail.blobs += [old] if old != new else []
+                        if len(trail.blobs) < trail.wanted:
+                            waiting.setdefault(before, []).append(trail)
+            if not waiting:
+                return
+
+    def _judge(self, trails: list[_Trail], error: str | None) -> Iterator[tuple[str, Past]]:
+        read_blobs = self._files.snapshot.read_blobs
+        previous = read_blobs({trail.blobs[0] for trail in trails if trail.blobs})
+        current = dict(self._files.each([trail.path for trail in trails if trail.blobs]))
+        for trail in trails:
+            text, intact = loose_text(current.get(trail.path, b"")), None
+            past = Past() if trail.reaches_creation else Past(None, True, error)
+            if trail.reaches_creation and trail.only_additions_since:
+                past = Past(is_unknown=True, may_be_rewritten=True)
+            for blob in trail.blobs:
+                raw = previous[blob] if blob in previous else read_blobs([blob])[blob]
+                if not isinstance(raw, bytes):
+                    past = Past(is_unknown=True)
+                    break
+                if not has_lost_content(text, older := loose_text(raw)):
+                    past = Past()
+                    break
+                text = older
+                if shape_of(older) is not Shape.BLANK:
+                    intact = blob
+            yield trail.path, Past(intact) if intact else past
+
+
+class _Renames:
+    """The files that one commit deleted, any of which it may have added under another name."""
+
+    def __init__(self, changes: Changes) -> None:
+        deleted = [(path, old) for path, (old, new) in changes.items() if new is None]
+        self._changes = changes
+        self._by_stem = {stem(path): path for path, _ in deleted if stem(path)}
+        self._by_blob = {old: path for path, old in deleted}
+        self._by_both = {(old, stem(path)): path for path, old in deleted}
+
+    def origin_of(self, path: str) -> str:
+        old, new = self._changes[path]
+        if not _is_new(old):
+            return path
+        origin = self._by_both.get((new, stem(path))) or self._by_blob.get(new)
+        return origin or self._by_stem.get(stem(path)) or path
+
+
+def _is_new(old: str | None) -> bool:
+    return old in (None, UNKNOWN_BLOB)
+
+
+def stem(path: str) -> str:
+    return path.rpartition("/")[2].partition(".")[0]

@@ -6,6 +6,7 @@ from enum import StrEnum
 
 from reconciler.model.change import NEEDS_ATTENTION, WRITES, Change
 from reconciler.model.errors import Problem
+from reconciler.model.rollout import RolloutReport, WaveReport
 
 
 class ClusterState(StrEnum):
@@ -47,10 +48,19 @@ class Report:
     problems: tuple[Problem, ...] = ()  # The run's and every cluster's, each once.
     warnings: tuple[Problem, ...] = ()  # Likewise.
     base: str | None = None  # Set in a diff: the commit compared against. No cluster was consulted.
+    rollout: RolloutReport | None = None
+
+    @property
+    def waves(self) -> tuple[WaveReport, ...]:
+        return self.rollout.waves if self.rollout else ()
 
     @property
     def needs_attention(self) -> bool:
-        return bool(self.problems) or any(cluster.needs_attention for cluster in self.clusters)
+        return (
+            bool(self.problems)
+            or any(cluster.needs_attention for cluster in self.clusters)
+            or any(wave.has_failed for wave in self.waves)
+        )
 
     troubled = needs_attention  # Its released name.
 

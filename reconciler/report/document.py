@@ -8,6 +8,7 @@ from typing import Any
 from reconciler.model.change import Change, NameChanges
 from reconciler.model.errors import Problem
 from reconciler.model.report import ClusterReport, Report
+from reconciler.report.waves import rollout_to_document
 from reconciler.report.wording import timestamp
 
 VERSION = 1
@@ -31,6 +32,7 @@ def to_document(report: Report) -> Document:
         "applied": report.applied,
         "problems": problems_to_document(report.problems),
         "warnings": problems_to_document(report.warnings),
+        **_unless_empty(rollout=report.rollout and rollout_to_document(report.rollout)),
         "clusters": [cluster_to_document(cluster) for cluster in report.clusters],
     }
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from reconciler.model.change import DELETIONS, NEEDS_ATTENTION, WRITES, Action, Change, NameChanges
 from reconciler.model.report import ClusterState, Report
-from reconciler.report import grouping, wording
+from reconciler.report import grouping, waves, wording
 from reconciler.report.escape import printable
 
 # GitHub takes 65,536 characters. The rest is for the note on what was left out, and for a line or
@@ -36,6 +36,7 @@ class _Entry(NamedTuple):
 def to_markdown(report: Report) -> str:
     sections = (
         ("Deletions", "deletion", _deletions(report)),
+        ("Waves", "wave", _waves(report)),
         ("Problems", "problem", _problems(report)),
         ("Held, waiting or failed", "stopped Secret", _needing_attention(report)),
         ("Changes", "change", _changes(report)),
@@ -89,6 +90,17 @@ def _scope(names: Sequence[str], report: Report, limit: int = _NAMES_IN_A_LIST) 
         but = f" but {_codes(others, limit)}" if others else ""
         return f"On all {len(report.clusters):,} clusters{but}:"
     return f"On {_codes(names, limit)}:"
+
+
+def _waves(report: Report) -> Iterator[_Entry]:
+    for wave in report.waves:
+        parts = [
+            f"{code_span(wave.name)} {waves.standing(wave, report.base, code_span)}",
+            waves.upcoming(wave, report.base, code_span),
+            wave.reason and code_span(wave.reason, _MESSAGE_LENGTH),
+            *(f"{it.purpose.lower()}, run {code_span(it.command)}" for it in wave.commands),
+        ]
+        yield _Entry("", "; ".join(filter(None, parts)))
 
 
 def _deletions(report: Report) -> Iterator[_Entry]:

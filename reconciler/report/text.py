@@ -5,7 +5,8 @@ from typing import TextIO
 
 from reconciler.model.change import Action, Change
 from reconciler.model.report import ClusterReport, ClusterState, Report
-from reconciler.report import grouping, wording
+from reconciler.model.rollout import WaveReport
+from reconciler.report import grouping, waves, wording
 from reconciler.report.escape import printable
 from reconciler.report.terminal import encodable, painter
 
@@ -57,6 +58,10 @@ def _report(report: Report, verbose: bool, advice: bool) -> Iterator[Line]:
         yield _cluster_heading(cluster, report)
         yield from body
         spaced = bool(body)  # Quiet clusters stand on consecutive lines.
+    if report.waves:
+        yield []
+    for wave in report.waves:
+        yield from _wave(wave, report)
     if notices := grouping.notices(report):
         yield []
     for group in [[notice] for notice in notices] if verbose else grouping.by_message(notices):
@@ -64,6 +69,16 @@ def _report(report: Report, verbose: bool, advice: bool) -> Iterator[Line]:
     yield []
     caveat = wording.caveat(report, advice=advice)
     yield [(wording.summary(report), "bold"), (caveat and f" {caveat}", _PLAIN)]
+
+
+def _wave(wave: WaveReport, report: Report) -> Iterator[Line]:
+    style = "bold red" if wave.has_failed else _PLAIN
+    yield [(f"Wave {wave.name}", "bold"), (f" {waves.standing(wave, report.base)}", style)]
+    for text in filter(None, [waves.upcoming(wave, report.base), wave.reason]):
+        yield [(f"    {text}", _PLAIN)]
+    for it in wave.commands:
+        yield [(f"    {it.purpose}, run:", "dim")]
+        yield [(f"      {it.command}", "bold")]
 
 
 def _notices(group: Sequence[grouping.Notice]) -> Iterator[Line]:

@@ -131,6 +131,7 @@ def summary(report: Report) -> str:
         for state in ClusterState
         if states[state] and state is not ClusterState.OK
     ]
+    others += (f"the wave {it.name} {it.state}" for it in report.waves if it.has_failed)
     if report.problems:
         others.append(count(len(report.problems), "problem"))
     if report.warnings:

@@ -1,8 +1,10 @@
 """The commits that lead to a ref's newest commit."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
+from reconciler.model.errors import SourceError
+from reconciler.model.snapshot import Snapshot
 from reconciler.source.listing import path_text
 from reconciler.source.objects import Objects
 
@@ -40,3 +42,27 @@ class History:
             if not found.isdisjoint(parents):
                 found.add(commit)
         return frozenset(found)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Revisions:
+    """The ref's newest commit, and those of the `wanted` older ones that may be used."""
+
+    history: History
+    wanted: frozenset[str]
+    snapshots: Mapping[str, Snapshot]  # By full id.
+    refusals: Mapping[str, str]  # Why a commit that is in the history has no snapshot.
+
+    def covers(self, commits: Collection[str]) -> bool:
+        return all(it in self.wanted or it in self.snapshots for it in commits)
+
+    def resolve(self, prefix: str) -> str:
+        """Returns the full id of a wanted commit, or raises `SourceError` if it may not be used."""
+        if (commit := self.history.find(prefix)) is None:
+            raise SourceError(
+                f"no single commit {prefix} is in the history of source.ref; "
+                "check the id, and push or merge that commit first"
+            )
+        if commit in self.refusals:
+            raise SourceError(self.refusals[commit])
+        return commit

@@ -14,7 +14,7 @@ from reconciler.model.snapshot import Changes, HistoryEnds, Snapshot
 from reconciler.source.cache import Cache, NoRoom, wanted_name
 from reconciler.source.changes import commit_changes
 from reconciler.source.credentials import is_remote
-from reconciler.source.history import MAX_COMMITS, History
+from reconciler.source.history import MAX_COMMITS, History, Revisions
 from reconciler.source.ignoring import Ignore
 from reconciler.source.listing import Contents, Listing
 from reconciler.source.objects import Lost, Objects
@@ -50,6 +50,8 @@ class GitSource:
         self._newest: Cache | None = None
         self._serving: tuple[Cache, ...] = ()  # That of the last snapshot, then the one before.
         self._published: _Published | None = None
+        self._revisions: Revisions | None = None
+        self._deepened: tuple[Cache, ...] = ()  # `_serving`, when `_revisions` was read.
 
     def __enter__(self) -> Self:
         return self
@@ -78,6 +80,29 @@ class GitSource:
             while cache and not all(map(history.find, wanted)) and cache.deepen():
                 history = History.read(objects, tip)
         return history
+
+    def revisions(self, wanted: Collection[str]) -> Revisions:
+        """Like `history`, with a snapshot of each of `wanted` that is in it and is trusted."""
+        known, published = self._revisions, self._published
+        is_same = known and published and known.history.tip == published.commit
+        # The blobs of older commits are lost with the cache that they were fetched into.
+        if known and is_same and known.wanted == set(wanted) and self._deepened == self._serving:
+            return known
+        history, self._deepened = self.history(wanted), self._serving
+        assert published
+        local = self._local and Objects(_git_folder(self._local), self._fetching)
+        objects = local or self._serving[0].objects
+        snapshots, refusals = {published.commit: published.snapshot}, {}
+        for commit in set(filter(None, map(history.find, wanted))) - {published.commit}:
+            try:
+                earlier = known.snapshots.get(commit) if known else None
+                snapshots[commit] = earlier or self._older(objects, commit)
+            except (CommandFailed, Interrupted):
+                raise
+            except SourceError as error:  # It is not trusted, or lacks source.path.
+                refusals[commit] = str(error)
+        self._revisions = Revisions(history, frozenset(wanted), snapshots, refusals)
+        return self._revisions
 
     def cancel(self) -> None:
         """Kills the running fetch, and fails all later ones. Snapshots stay readable."""
@@ -164,6 +189,12 @@ class GitSource:
                     limit = MAX_COMMITS if far else _RECENT_COMMITS
                     return commit_changes(objects, commit, partial(cache.deepen, limit))
         raise HistoryEnds("the commit is no longer in the cache")
+
+    def _older(self, objects: Objects, commit: str) -> Snapshot:
+        if self._verifier:
+            self._verifier.check(objects, commit)
+        snapshot = self._list(objects, commit).snapshot(commit, self._read)
+        return replace(snapshot, changes=partial(self._changes, commit))
 
     def _list(self, objects: Objects, commit: str) -> Listing:
         if self._published:

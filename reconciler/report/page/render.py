@@ -53,6 +53,8 @@ def _headline(report: Report, statuses: Counter[SyncStatus]) -> tuple[str, str]:
         verb = singular if number == 1 else plural
         return f"{number:,} of {wording.count(total, 'cluster')} {verb}"
 
+    if failed := next((wave for wave in report.waves if wave.has_failed), None):
+        return "bad", f"The wave {failed.name} has {failed.state}"
     if unhealthy := statuses[SyncStatus.UNREACHABLE] + statuses[SyncStatus.DEGRADED]:
         return "bad", share(unhealthy, "needs attention", "need attention")
     if report.problems:

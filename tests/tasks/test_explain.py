@@ -42,6 +42,7 @@ def test_each_key_is_traced_to_its_file_and_each_selector_to_its_labels(project,
         ("keys", "unknown", "prod/db.yaml"),
         ("secrets", "delete", "`prune` of the cluster one"),
         ("max_deletions", "3", "the config's `prune`"),
+        ("in_use", "warn", "the default"),
     ]
     assert (one["change"]["action"], one["live"]["exists"]) == ("create", False)
     assert (dead["state"], resting["state"]) == ("unreachable", "paused")

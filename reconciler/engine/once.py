@@ -20,10 +20,14 @@ from reconciler.model.report import ClusterReport, ClusterState, Report
 from reconciler.model.wanted import Blocked, CopySource
 
 
-def reconcile_once(context: ReconcileContext, clusters: Sequence[Cluster]) -> Report:
-    """After an interrupt, the writes in flight finish and the rest are reported as not done."""
+def reconcile_once(
+    context: ReconcileContext,
+    clusters: Sequence[Cluster],
+    interrupted: threading.Event | None = None,
+) -> Report:
+    """An interrupt sets `interrupted`. Writes in flight finish, and no others begin."""
     reports: dict[str, ClusterReport] = {}
-    interrupted, have_started = threading.Event(), False
+    interrupted, have_started = interrupted or threading.Event(), False
     with closing(_OnceFleetState(clusters)) as fleet_state:
 
         def work(cluster: Cluster) -> None:

@@ -58,6 +58,18 @@ def unreached(catalog: Catalog, layers: Iterable[Layer]) -> Contents:
     return read_manifests(paths, catalog.files, catalog.settings)
 
 
+def remedy_for_unreached(catalog: Catalog) -> str:
+    if any(entry.follow for entry in catalog.settings.layers):
+        return (
+            "that is right if they are unused or for another cluster, and `source.ignore` ends "
+            "this warning; otherwise check the layer's `path` and `repo`, and the skipped objects"
+        )
+    return (
+        "if Flux or Argo CD delivers them, use a layer with `follow`, as `reconcile init` writes "
+        "it; otherwise add them to a layer or its kustomization, or to `source.ignore`"
+    )
+
+
 def unreached_generators(catalog: Catalog, layers: Iterable[Layer]) -> Iterator[str]:
     """Yields the kustomizations and KSOPS generators outside these layers that make Secrets."""
     found = catalog.files.each(outside(catalog, layers))

@@ -42,7 +42,8 @@ def warnings(catalog: Catalog, layers: Sequence[Layer]) -> Iterator[Problem]:
                 yield Problem(
                     settings.file,
                     f"{title} may change the Secrets in {path} with {fields}, which the "
-                    f"layer {layer.path} does not read; replace it by one with {_FOLLOW[title]}",
+                    f"layer {layer.path} does not read; replace it by one with {_FOLLOW[title]} "
+                    "that starts at the root objects, as `reconcile init` writes it",
                 )
     for title, file in met.items():
         yield Problem(

@@ -13,19 +13,14 @@ from reconciler.tasks.coverage import PLACEHOLDER
 
 
 def warnings(catalog: Catalog, targets: Iterable[Target]) -> Iterator[Problem]:
-    by_path = {it.path: it for target in targets for it in catalog.layers_for(target)}
-    layers = list(by_path.values())
-    # A followed layer leaves out what its tool does, and `check` lists that.
-    if not layers or any(entry.follow for entry in catalog.settings.layers):
+    # An Argo CD layer has other contents for each cluster.
+    found = (it for target in targets for it in catalog.layers_for(target))
+    if not (layers := list({(it.path, it.contents): it for it in found}.values())):
         return
     yield from flux_argo.warnings(catalog, layers)
     if files := _unreached(catalog, layers):
-        yield Problem(
-            None,
-            f"no layer reaches the encrypted Secrets in {some(files, 3)}; if Flux or Argo CD "
-            "delivers them, set the layer's `follow`, and otherwise add them to a layer or to "
-            "`source.ignore`",
-        )
+        remedy = coverage.remedy_for_unreached(catalog)
+        yield Problem(None, f"no layer reaches the encrypted Secrets in {some(files, 3)}; {remedy}")
 
 
 def _unreached(catalog: Catalog, layers: Sequence[Layer]) -> list[str]:
@@ -35,7 +30,7 @@ def _unreached(catalog: Catalog, layers: Sequence[Layer]) -> list[str]:
         names = coverage.folder_names(catalog, entry.path) if PLACEHOLDER in entry.path else [""]
         for path in (entry.path.replace(PLACEHOLDER, name) for name in names):
             if (path or ".") not in read:
-                if not path or coverage.is_kustomized(catalog, path):
+                if entry.follow or not path or coverage.is_kustomized(catalog, path):
                     return []  # It could reach any file.
                 folders.append(join(catalog.snapshot.root, path) + "/")
     paths = [it for it in coverage.outside(catalog, layers) if not it.startswith(tuple(folders))]

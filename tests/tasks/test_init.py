@@ -253,3 +253,12 @@ def test_a_context_whose_name_cannot_be_a_clusters_gives_its_last_part(project, 
     assert "has no context" in run("init", "--cluster", context).stdout
     clusters = yaml.safe_load(project.read("reconciler.yaml"))["clusters"]
     assert clusters == [{"name": "prod", "context": context}]
+
+
+def test_a_value_in_clear_that_no_layer_reaches_is_only_a_warning(project, run):
+    sample = project.secret("sample", {"password": "change-me"})
+    write(project, {"cluster/a.yaml": flux("a", "./cluster"), "docs/sample.yaml": sample})
+
+    result = run("init")
+    assert result.exit_code == 0
+    assert "Warning: docs/sample.yaml: Secret sample" in result.stdout

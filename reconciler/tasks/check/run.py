@@ -235,11 +235,7 @@ def _check_unreached(catalog: Catalog, folders: Sequence[Folder], found: Finding
     # A value in clear has leaked, whether or not it is applied.
     found.problems += (it.problem for it in rest.faults if it.problem.code is Code.PLAINTEXT)
     broken = (it.problem.file or "" for it in rest.faults if it.claims or it.mentions)
-    message = (
-        "it holds Secrets, but no layer reaches it; move it into a layer, list it in that "
-        "layer's kustomization, set `follow` if Flux or Argo CD delivers it, or add it to "
-        "`source.ignore`"
-    )
+    message = f"no layer reaches its Secrets; {coverage.remedy_for_unreached(catalog)}"
     strays = {*rest.secret_files, *broken, *coverage.files_with_encrypted_names([rest])}
     strays.update(coverage.unreached_generators(catalog, layers))
     found.warnings += (Problem(file, message) for file in sorted(strays))

@@ -12,12 +12,13 @@ from reconciler.config.settings import Settings
 from reconciler.definitions.catalog import CatalogLoader
 from reconciler.definitions.files import Files
 from reconciler.definitions.follow.repos import address
-from reconciler.model.errors import ConfigError, Problem
+from reconciler.model.errors import Code, ConfigError, Problem
 from reconciler.report import wording
 from reconciler.report.document import VERSION, Document, problems_to_document
 from reconciler.report.outline import Fact, Outline, notices
 from reconciler.sops import first_key, rules
 from reconciler.source.worktree import read_worktree
+from reconciler.tasks import coverage
 from reconciler.tasks.check.recipients import encrypted_among
 from reconciler.tasks.check.run import check
 from reconciler.tasks.init.config_text import config_text
@@ -54,7 +55,8 @@ def initialize(config: Path, path: str | None, context: str | None) -> Outcome:
     if not any(map(os.path.lexists, above)) and not any(below):
         _write_sops_config(config.parent / rules.FILE_NAME, files, outcome)
     loader = CatalogLoader(settings, keys_optional=True)
-    found = check(loader.catalog(read_worktree(folder, settings.source)))
+    catalog = loader.catalog(read_worktree(folder, settings.source))
+    found = check(catalog)
     outcome.definitions = found.definitions
     outcome.is_empty = not (found.definitions or found.problems or found.files_by_recipient)
     if found.sealed:
@@ -63,7 +65,11 @@ def initialize(config: Path, path: str | None, context: str | None) -> Outcome:
             f"{found.sealed[0]}; set SOPS_AGE_KEY_FILE, or `keys` in {config.name}"
         )
         outcome.warnings.append(Problem(None, message))
-    outcome.problems += found.problems
+    # An error in a file that no layer reaches does not keep the new config from working.
+    outside = set(coverage.outside(catalog, (it.layer for it in coverage.every_layer(catalog))))
+    for problem in found.problems:
+        is_harmless = problem.code is Code.PLAINTEXT and problem.file in outside
+        (outcome.warnings if is_harmless else outcome.problems).append(problem)
     outcome.warnings += (it for it in found.warnings if it.file or not outcome.is_empty)
     return outcome
 

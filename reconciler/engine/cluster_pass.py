@@ -21,7 +21,7 @@ from reconciler.engine.fleet_state import ClusterProgress, FleetStateReader
 from reconciler.engine.held_deletions import HeldDeletions
 from reconciler.engine.in_use import UsageCheck
 from reconciler.engine.observe import observe
-from reconciler.model.change import DELETIONS, TROUBLES, WRITES, Action, Change
+from reconciler.model.change import DELETIONS, NEEDS_ATTENTION, WRITES, Action, Change
 from reconciler.model.errors import Problem, describe
 from reconciler.model.identity import SecretId
 from reconciler.model.marks import OWNER_LABEL
@@ -235,7 +235,7 @@ class _Pass:
     def _remember(self) -> None:
         cache = self.cache
         scoped = bool(cache.cluster.target.namespaces)
-        for step in self._having(TROUBLES if self.context.options.apply else Action):
+        for step in self._having(NEEDS_ATTENTION if self.context.options.apply else Action):
             # Our own watch sees only the Secrets with our label.
             if step.wanted and not (
                 step.live and step.live.labels.get(OWNER_LABEL) == self.policy.owner
@@ -266,7 +266,9 @@ class _Pass:
         changes = with_commands(tuple([step.change for step in self.steps.values()]), self.policy)
         if not outage:
             cache.revision = self.policy.revision
-        if not (outage or self.desired.problems or any(it.action in TROUBLES for it in changes)):
+        if not (
+            outage or self.desired.problems or any(it.action in NEEDS_ATTENTION for it in changes)
+        ):
             cache.last_success = datetime.now(UTC)
         return ClusterReport(
             self.name,

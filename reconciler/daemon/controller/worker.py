@@ -18,7 +18,7 @@ from reconciler.engine.context import ReconcileContext, ReconcileOptions
 from reconciler.engine.dispatch import CHECK_WEBHOOKS, Background
 from reconciler.engine.fleet import Cluster
 from reconciler.engine.pool import Pool
-from reconciler.model.change import TROUBLES, Action
+from reconciler.model.change import NEEDS_ATTENTION, Action
 from reconciler.model.report import ClusterReport, ClusterState
 
 _POLL_SECONDS = 15.0
@@ -152,7 +152,7 @@ class Worker:
         if remedies - {CHECK_WEBHOOKS} and self._services.state().generation == state.generation:
             # A failing write can cause a watch event, which would start the next pass at once.
             self.loop.stopping.wait(min(_REST_AFTER_FAILURE, 10 * (time.monotonic() - began)))
-        if report.state is not ClusterState.OK or actions & TROUBLES:
+        if report.state is not ClusterState.OK or actions & NEEDS_ATTENTION:
             return min(self._backoff.take(), _POLL_SECONDS) if polls else self._backoff.take()
         self._backoff.reset()
         return jittered(_POLL_SECONDS) if polls else None

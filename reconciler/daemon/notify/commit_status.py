@@ -10,7 +10,7 @@ from reconciler.daemon.loop import Loop
 from reconciler.daemon.notify.client import HttpFailure, read_line, send
 from reconciler.daemon.state import DaemonState
 from reconciler.daemon.status.store import StatusStore
-from reconciler.model.change import TROUBLES
+from reconciler.model.change import NEEDS_ATTENTION
 from reconciler.model.errors import ReconcilerError
 from reconciler.model.report import ClusterState, Report
 from reconciler.report.wording import count
@@ -87,7 +87,7 @@ def _verdict(report: Report, state: DaemonState) -> tuple[str, bool, str] | None
     if any(it.state is ClusterState.OK and it.revision != report.revision for it in reached):
         return None
     problems = {*state.fleet.problems, *(problem for it in reached for problem in it.problems)}
-    stuck = sum(change.action in TROUBLES for it in reached for change in it.secrets)
+    stuck = sum(change.action in NEEDS_ATTENTION for it in reached for change in it.secrets)
     parts = [
         (len(clusters) - len(reached), "cluster", "unreachable"),
         (stuck, "Secret", "held, waiting or failed"),

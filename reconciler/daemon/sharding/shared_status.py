@@ -14,7 +14,7 @@ from reconciler.cluster.errors import ClusterError
 from reconciler.cluster.leases import Lease, Leases
 from reconciler.daemon.loop import Loop
 from reconciler.model import limits
-from reconciler.model.change import TROUBLES
+from reconciler.model.change import NEEDS_ATTENTION
 from reconciler.model.errors import Problem, ReconcilerError
 from reconciler.model.report import ClusterReport, ClusterState
 from reconciler.report.document import change_to_document, cluster_to_document
@@ -86,7 +86,7 @@ def pack(report: ClusterReport) -> str:
         if shown.written:
             shown = replace(shown, written=())
             continue
-        kept = sorted(shown.secrets, key=lambda it: it.action not in TROUBLES)[
+        kept = sorted(shown.secrets, key=lambda it: it.action not in NEEDS_ATTENTION)[
             : len(shown.secrets) // 2
         ]
         note = f"only {len(kept)} Secrets of {report.name} are shown; its own replica shows all"

@@ -13,7 +13,7 @@ from reconciler.daemon.status.transitions import (
     problem_transitions,
     writes_in,
 )
-from reconciler.model.change import TROUBLES
+from reconciler.model.change import NEEDS_ATTENTION
 from reconciler.model.errors import Problem
 from reconciler.model.report import ClusterReport, ClusterState
 
@@ -102,7 +102,7 @@ class StatusPublisher:
             subscriber(transitions)
         for item in transitions:
             is_bad = item.kind is Kind.STARTED and (
-                not item.change or item.change.action in TROUBLES
+                not item.change or item.change.action in NEEDS_ATTENTION
             )
             message = {Kind.ENDED: "resolved", Kind.WRITTEN: "written"}.get(
                 item.kind, item.word if is_bad else "drift"

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 
-from reconciler.model.change import TROUBLES, WRITES, Action, Change
+from reconciler.model.change import NEEDS_ATTENTION, WRITES, Action, Change
 from reconciler.model.errors import Problem
 from reconciler.model.identity import SecretId
 from reconciler.model.report import ClusterReport, ClusterState
@@ -39,7 +39,7 @@ class ClusterHistory:
 
     def __init__(self, *, applying: bool) -> None:
         # Without --apply, a pending change stays open, as a hold does.
-        self._lasting = TROUBLES if applying else TROUBLES | WRITES
+        self._lasting = NEEDS_ATTENTION if applying else NEEDS_ATTENTION | WRITES
         self._applying = applying
         self._open: dict[SecretId, Change] = {}
         self._unreachable = False

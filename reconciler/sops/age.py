@@ -52,6 +52,7 @@ class Identities:
 
     def __init__(self) -> None:
         self.native: list[Any] = []
+        self.large_rsa: list[Any] = []
         self.by_recipient: dict[str, Any] = {}
         self.for_sops: list[str] = []
         self.notes: list[str] = []
@@ -59,6 +60,9 @@ class Identities:
     def unwrap(self, key: WrappedKey) -> bytes | None:
         import pyrage
 
+        for identity in self.large_rsa:
+            if data_key := identity.decrypt(key.enc):
+                return bytes(data_key)
         if not self.native:
             return None
         # As in sops, the recipient that the file states is no more than a hint.
@@ -79,11 +83,14 @@ class Identities:
             self.notes.append(f"{path} (unusable: {error.strerror})")
 
     def add(self, place: str, raw: bytes) -> None:
-        before = len(self.native) + len(self.for_sops)
+        before = self._count()
         fault = self._read(raw)
-        count = len(self.native) + len(self.for_sops) - before
+        count = self._count() - before
         found = f"{count} key{'' if count == 1 else 's'}"
         self.notes.append(f"{place} ({found}; {fault})" if fault else f"{place} ({found})")
+
+    def _count(self) -> int:
+        return len(self.native) + len(self.large_rsa) + len(self.for_sops)
 
     def _read(self, raw: bytes) -> str | None:
         """Adds every usable identity. Returns what is wrong with the rest, if anything."""
@@ -96,11 +103,14 @@ class Identities:
         except Unreadable:
             return "unusable: not text"
         if any(line.startswith("-----BEGIN") for line in lines):
-            try:
-                pem = "".join(f"{line}\n" for line in lines if line)
-                self.native.append(pyrage.ssh.Identity.from_buffer(pem.encode()))
-            except pyrage.IdentityError:
+            from reconciler.sops.ssh_keys import LargeRsaIdentity, load_identity
+
+            ssh_key = load_identity("".join(f"{line}\n" for line in lines if line).encode())
+            if ssh_key is None:
                 return "unusable: not an ed25519 or RSA SSH key without a passphrase"
+            (self.large_rsa if isinstance(ssh_key, LargeRsaIdentity) else self.native).append(
+                ssh_key
+            )
             return None
         fault = None
         for number, line in enumerate(lines, 1):

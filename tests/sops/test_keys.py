@@ -6,6 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
+from cryptography.hazmat.primitives.asymmetric import ed25519, rsa
+from cryptography.hazmat.primitives.serialization import (
+    Encoding,
+    NoEncryption,
+    PrivateFormat,
+    PublicFormat,
+)
 
 from reconciler.config.source import KeySettings
 from reconciler.sops import Decryptor, NoKey, datakeys, parse, process
@@ -180,3 +187,28 @@ def test_a_program_that_hangs_is_ended(oracle, script, monkeypatch, home, variab
     monkeypatch.setenv(variable, str(script("hang", f"echo $$ > {home}/pid; exec sleep 600")))
     assert "timed out after 1 s" in error_of(by_default(), raw)
     eventually(lambda: not psutil.pid_exists(int((home / "pid").read_text())))
+
+
+@pytest.mark.parametrize(
+    ("generate", "forms"),
+    [
+        (ed25519.Ed25519PrivateKey.generate, ["OpenSSH", "PKCS8"]),
+        (lambda: rsa.generate_private_key(65537, 2048), ["OpenSSH", "PKCS8", "TraditionalOpenSSL"]),
+        (lambda: rsa.generate_private_key(65537, 4112), ["OpenSSH"]),
+    ],
+    ids=["ed25519", "RSA", "RSA above 4096 bits"],
+)
+def test_every_ssh_key_that_sops_takes_opens_a_file(oracle, raw, tmp_path, generate, forms):
+    key, file = generate(), tmp_path / "key"
+    public = key.public_key().public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH).decode()
+    its_file = oracle.encrypt(keys={"age": public})
+    for form in forms:
+        pem = key.private_bytes(Encoding.PEM, getattr(PrivateFormat, form), NoEncryption())
+        file.write_bytes(b"# my key\n" + pem)
+        env = {"SOPS_AGE_SSH_PRIVATE_KEY_FILE": str(file)}
+        assert (
+            CANARY.encode()
+            in run("sops", "decrypt", oracle.save("db.yaml", its_file), env=env).stdout
+        )
+        assert password(Decryptor(KeySettings(age_files=[file])), its_file) == CANARY
+        assert "(1 key)" in error_of(Decryptor(KeySettings(age_files=[file])), raw)

@@ -118,6 +118,13 @@ ClusterName = Annotated[
 NamespaceName = Annotated[
     str, _requiring(is_namespace_name, "must be at most 63 lower-case letters, digits or '-'")
 ]
+NamespaceGlob = Annotated[
+    str,
+    _requiring(
+        lambda text: is_namespace_name(re.sub("[*?]", "x", text)),
+        'must be a namespace or a glob, such as "team-a-*"',
+    ),
+]
 Labels = dict[
     Annotated[str, _requiring(is_label_key, "is not a valid label name")],
     Annotated[str, _requiring(is_label_value, f"must be {_WORD_RULE}")],

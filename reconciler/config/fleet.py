@@ -10,10 +10,13 @@ from reconciler.config.fields import (
     File,
     Labels,
     LabelSelector,
+    NamespaceGlob,
     NamespaceName,
     RepoPath,
     Section,
 )
+from reconciler.config.source import KeySettings
+from reconciler.model.scope import EVERYWHERE, Scope
 
 
 def _only_placeholders(text: str, *allowed: str) -> str:
@@ -32,12 +35,41 @@ class LayerSettings(Section):
     """Whether the folder may be missing."""
     namespace: NamespaceName | None = None
     """Puts every Secret of the layer in this namespace, whichever one it names."""
+    namespaces: tuple[NamespaceGlob, ...] = ()
+    """Names or globs. A definition, fan-out, copy or substitution that reaches further fails."""
+    keys: KeySettings | None = None
+    """The only keys that open this layer's files. They open no other layer's."""
     follow: Literal["flux", "argocd"] | None = None
     """Follow that tool's objects from `path`. For Argo CD, `path` may also be a glob of files."""
     repo: Annotated[str, Field(min_length=1)] | None = None
     """The URL by which those objects name this repo. Default: `source.url`, or git's origin."""
     home: str | None = None
     """The cluster that Argo CD calls in-cluster, or `{cluster}`. Optional with one cluster."""
+
+    @property
+    def scope(self) -> Scope:
+        globs = self.namespaces or tuple(filter(None, [self.namespace]))
+        return Scope(globs) if globs else EVERYWHERE
+
+    @field_validator("namespaces")
+    @classmethod
+    def _some_namespace(cls, globs: tuple[str, ...]) -> tuple[str, ...]:
+        if not globs:
+            raise ValueError("is empty; list a namespace, or leave it out to allow all")
+        return tuple(sorted(set(globs)))
+
+    @field_validator("keys")
+    @classmethod
+    def _own_keys_only(cls, keys: KeySettings | None) -> KeySettings:
+        if keys is None or keys == KeySettings():
+            raise ValueError("is empty; name this layer's keys, or leave it out to use the others")
+        return keys.model_copy(update={"age_files": keys.age_files or ()})
+
+    @model_validator(mode="after")
+    def _namespace_is_allowed(self) -> Self:
+        if self.namespace and not self.scope.covers(self.namespace):
+            raise ValueError("`namespace` is not among `namespaces`; add it there")
+        return self
 
     @model_validator(mode="after")
     def _options_match_follow(self) -> Self:

@@ -129,7 +129,8 @@ def _without_blanks(node: Any, place: Place = ()) -> Any:
     return {
         key: _without_blanks(value, (*place, key))
         for key, value in node.items()
-        if value is not None or key not in _OPTIONAL_SECTIONS
+        # Without its `keys`, a layer would be opened with everyone's.
+        if value is not None or key not in _OPTIONAL_SECTIONS or place[-2:-1] == ("layers",)
     }
 
 

@@ -71,6 +71,15 @@ class Settings(Section):
     commit_status: CommitStatusSettings | None = None
     """Mark each commit on the git host with its outcome. Off when absent."""
 
+    @property
+    def shared_keys(self) -> KeySettings:
+        """`keys`, less the key files that a layer has for itself."""
+        taken = {path for it in self.layers if it.keys for path in it.keys.age_files or ()}
+        if not (self.keys.age_files and taken):
+            return self.keys
+        rest = tuple(path for path in self.keys.age_files if path not in taken)
+        return self.keys.model_copy(update={"age_files": rest})
+
     def prune_for(self, override: PruneSettings) -> PruneSettings:
         return self.prune.model_copy(update=override.model_dump(exclude_unset=True))
 

@@ -40,7 +40,8 @@ def with_holds(
     pasts = catalog.versions.pasts(shapes)
     held = list(_held_by_unread(catalog, layers, at_risk.risks))
     held += _held_without_history(layers, shapes, pasts, at_risk.risks)
-    unknown_rest, warnings = desired.unknown_rest, []
+    warnings = []
+    before = desired
     if intact := {path: past.intact for path, past in pasts.items() if past.intact}:
         earlier = catalog.restored(intact)
         before = compose(earlier)
@@ -50,18 +51,21 @@ def with_holds(
                 held.append((secret, _damaged(path, shapes[path])))
             else:
                 warnings.append(_damaged(path, shapes[path]))
-        if not unknown_rest and (before.unknown_rest or before.unknown_names):
-            problem = _damaged(path := min(intact), shapes[path])
-            held += (
-                (secret, problem)
-                for secret, risk in at_risk.risks.items()
-                if risk.lost_layers and (before.unknown_rest or secret.name in before.unknown_names)
-            )
+        problem = _damaged(path := min(intact), shapes[path])
+        held += (
+            (secret, problem)
+            for secret, risk in at_risk.risks.items()
+            if risk.lost_layers and before.doubt_about(secret) and not desired.doubt_about(secret)
+        )
     held = [it for it in held if not isinstance(desired.secrets.get(it[0]), Blocked)]
     problems = dict.fromkeys(problem for _, problem in held)
     if not (held or warnings):
         return desired
-    blocked = {secret: Blocked(str(it), _REMEDY.format(it.file)) for secret, it in held}
+    blocked = {
+        secret: Blocked(str(it), _REMEDY.format(it.file), scope=before.scope_of(secret, recorded))
+        for secret, it in held
+        for recorded in [at_risk.risks.get(secret, Risk()).layers]
+    }
     return replace(
         desired,
         secrets={**desired.secrets, **blocked},
@@ -177,7 +181,9 @@ def _held_by_unread(
         new = [
             secret
             for secret, risk in risks.items()
-            if not risk.layers and secret.name not in layer.contents.by_name
+            if not risk.layers
+            and secret.name not in layer.contents.by_name
+            and layer.scope.covers(secret.namespace)
         ]
         if not (lost or new):
             continue

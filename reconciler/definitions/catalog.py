@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar, cast
 from reconciler import sops
 from reconciler.config.fleet import LayerSettings
 from reconciler.config.settings import Settings
+from reconciler.config.source import KeySettings
 from reconciler.definitions.contents import Contents, Fault
 from reconciler.definitions.files import Files, Memory, join
 from reconciler.definitions.layer_cache import LayerCache
 from reconciler.definitions.versions import Versions
 from reconciler.model.errors import Problem, Unreadable
+from reconciler.model.scope import EVERYWHERE, Scope
 from reconciler.model.snapshot import Entry, Snapshot
 from reconciler.model.target import Target
 from reconciler.model.wanted import ReadVariables
@@ -31,6 +33,14 @@ class Layer(NamedTuple):
     path: str  # From the root, as the record holds it.
     namespace: str | None
     contents: Contents
+    scope: Scope = EVERYWHERE
+    confines_copies: bool = False  # `namespaces` does; `namespace` leaves that to `copy_sources`.
+
+
+class _Cache(NamedTuple):
+    decryptor: sops.Decryptor
+    memory: Memory
+    builds: LayerCache
 
 
 class CatalogLoader:
@@ -49,21 +59,37 @@ class CatalogLoader:
     ) -> None:
         """Pass an earlier loader's `decryptor` to avoid asking key services again."""
         self.settings = settings
-        self.decryptor = decryptor or sops.Decryptor(settings.keys)
+        self.decryptor = decryptor or sops.Decryptor(settings.shared_keys)
         self._keys_optional = keys_optional
-        self._memory: Memory = {}
-        self._builds = LayerCache()
+        # A layer with its own keys has its own caches, which hold decrypted files.
+        self._caches: dict[KeySettings | None, _Cache] = {
+            None: _Cache(self.decryptor, {}, LayerCache())
+        }
+        for keys in filter(None, (layer.keys for layer in settings.layers)):
+            self._caches[keys] = _Cache(self.decryptor.for_layer(keys), {}, LayerCache())
 
     def fork(self) -> "CatalogLoader":
         """Returns a loader with the same decryptor, and its own copy of the caches."""
         other = CatalogLoader(self.settings, self.decryptor, keys_optional=self._keys_optional)
-        other._memory, other._builds = self._memory.copy(), self._builds.copy()
+        other._caches = {
+            keys: _Cache(it.decryptor, it.memory.copy(), it.builds.copy())
+            for keys, it in self._caches.items()
+        }
         return other
 
     def catalog(self, snapshot: Snapshot) -> "Catalog":
-        files = Files(snapshot, self.decryptor, self._memory, keys_optional=self._keys_optional)
-        self._builds.keep_existing(files)
-        return Catalog(files, self.settings, self._builds)
+        catalogs: dict[KeySettings | None, Catalog] = {}
+        for keys, cache in self._caches.items():
+            files = Files(
+                snapshot, cache.decryptor, cache.memory, keys_optional=self._keys_optional
+            )
+            if keys:
+                files.share_listing(catalogs[None].files)
+            cache.builds.keep_existing(files)
+            catalogs[keys] = Catalog(files, self.settings, cache.builds)
+        catalog = catalogs.pop(None)
+        catalog.with_own_keys = catalogs
+        return catalog
 
 
 class Catalog:
@@ -75,6 +101,7 @@ class Catalog:
         self.builds = builds
         self.settings = settings
         self.snapshot = files.snapshot
+        self.with_own_keys: dict[KeySettings | None, Catalog] = {}  # Reads the layers with `keys`.
         self._contents: dict[str, Contents | None] = {}
         self._locks: dict[Hashable, threading.Lock] = {}
         self.versions = Versions(files)
@@ -86,6 +113,10 @@ class Catalog:
             self._followed = layers.FollowedLayers(
                 files, settings, builds.followed(files, settings)
             )
+
+    def files_of(self, entry: LayerSettings) -> Files:
+        """Returns the files as this layer's keys open them."""
+        return self.with_own_keys.get(entry.keys, self).files
 
     def layers_for(
         self, target: Target, read_variables: ReadVariables | None = None
@@ -109,6 +140,8 @@ class Catalog:
         read_variables: ReadVariables | None = None,
     ) -> Layer | None:
         """Returns one layer, or None if it is optional and missing. `target` is for `follow`."""
+        if own := self.with_own_keys.get(entry.keys):
+            return own.layer(entry, path, target, read_variables)
         folder = join(self.snapshot.root, path)
         if entry.follow and self._followed:
             contents = self._followed.read(entry, folder, target, read_variables)
@@ -117,15 +150,21 @@ class Catalog:
                 if folder not in self._contents:
                     self._contents[folder] = self._read(folder)
             contents = self._contents[folder]
-        if contents is None and (entry.optional or not path):
-            return None if path else Layer(".", entry.namespace, Contents())
-        if contents is None:
+        if contents is None and entry.optional and path:
+            return None
+        if contents is None and path:
             contents = _opaque(
                 folder,
                 "this layer's folder is missing (git drops empty folders); "
                 "restore it, or mark the layer `optional: true`",
             )
-        return Layer(path or ".", entry.namespace, contents)
+        return Layer(
+            path or ".",
+            entry.namespace,
+            contents or Contents(),
+            entry.scope,
+            bool(entry.namespaces),
+        )
 
     @property
     def worth_rereading(self) -> bool:
@@ -135,6 +174,7 @@ class Catalog:
     def contents(self) -> list[Contents]:
         """Returns the contents of the layers that have been read."""
         read = [*filter(None, list(self._contents.values()))]
+        read += (it for own in self.with_own_keys.values() for it in own.contents())
         return read + (self._followed.contents() if self._followed else [])
 
     def cached(self, key: Hashable, compute: Callable[[], T]) -> T:
@@ -155,10 +195,14 @@ class Catalog:
 
         def make() -> Catalog:
             entries = {**snapshot.entries, **{path: Entry(it) for path, it in blobs.items()}}
-            files = self.files.of(replace(snapshot, entries=entries, read=read))
-            return Catalog(files, self.settings, self.builds.copy())
+            return self._of(replace(snapshot, entries=entries, read=read))
 
         return self.cached(frozenset(blobs.items()), make)
+
+    def _of(self, snapshot: Snapshot) -> "Catalog":
+        other = Catalog(self.files.of(snapshot), self.settings, self.builds.copy())
+        other.with_own_keys = {keys: it._of(snapshot) for keys, it in self.with_own_keys.items()}
+        return other
 
     def _read(self, folder: str) -> Contents | None:
         if obstacle := self.files.obstacle(folder):

@@ -1,12 +1,13 @@
 """Composes one cluster's layers into the Secrets that it should have, and those unknown."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations
 
 from reconciler.definitions.catalog import Catalog, Layer
 from reconciler.definitions.contents import Fault
+from reconciler.definitions.files import join
 from reconciler.definitions.merge import combine
 from reconciler.definitions.placement import (
     ClusterLayers,
@@ -16,6 +17,7 @@ from reconciler.definitions.placement import (
 )
 from reconciler.model.errors import Problem, Unreadable
 from reconciler.model.identity import SecretId
+from reconciler.model.scope import EVERYWHERE, Scope
 from reconciler.model.target import Target
 from reconciler.model.wanted import Blocked, Desired, Wanted
 
@@ -28,9 +30,10 @@ class _NameNotices:
 
     problems: list[Problem] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
-    unknown: Blocked | None = None  # It may be wanted in any namespace.
-    broken: bool = False
-    outside: bool = False
+    # Each of these is by the scope of the layer that causes it.
+    unknown: dict[Scope, Blocked] = field(default_factory=dict)  # It may be wanted anywhere there.
+    broken: dict[Scope, Problem] = field(default_factory=dict)
+    outside: set[Scope] = field(default_factory=set)
 
 
 class Composer:
@@ -54,7 +57,7 @@ class Composer:
         faults = [
             (depth, fault) for depth, layer in enumerate(layers) for fault in layer.contents.faults
         ]
-        faults += _overlaps(layers)
+        faults += _overlaps(layers, catalog.snapshot.root)
         opaque = {depth: fault for depth, fault in faults if fault.opaque}
         context = (catalog.settings, target, [layer[:2] for layer in layers], opaque)
         if self._previous and context == self._context:
@@ -66,7 +69,12 @@ class Composer:
         for name in names:
             self._redo(name, layering, opaque, catalog.settings.restart_workloads)
         self._previous, self._context = layering, context
-        return self._assemble(layering, faults)
+        scopes = {
+            entry.path.replace("{cluster}", target.name) or ".": entry.scope
+            for entry in catalog.settings.layers
+            if entry.scope != EVERYWHERE
+        }
+        return replace(self._assemble(layering, faults), layer_scopes=scopes)
 
     def _redo(
         self, name: str, layering: ClusterLayers, opaque: dict[int, Fault], may_restart: bool
@@ -75,20 +83,22 @@ class Composer:
             del self._secrets[SecretId(namespace, name)]
         placed = layering.place(name)
         notices = _NameNotices(outside=placed.outside)
-        for problem, error in placed.unplaced:
+        for problem, error, scope in placed.unplaced:
             invalid = not isinstance(error, NamespacesUnknown)
             notices.problems.append(problem)
-            notices.unknown = _blocked_by(problem, invalid=invalid)
-            notices.broken |= invalid
-        notices.warnings += _moved_by_layer(name, layering)
+            notices.unknown[scope] = _blocked_by(problem, scope, invalid=invalid)
+            if invalid:
+                notices.broken.setdefault(scope, problem)
         results: dict[tuple[LayeredDefinition, ...], Wanted | Blocked] = {}
         for namespace, parts in placed.chains.items():
             chain = tuple(parts)
-            if chain not in results:
-                results[chain] = _held_by_unreadable(chain, opaque) or _combined(
+            result: Wanted | Blocked | None
+            if not (result := _held_by_unreadable(chain, namespace, opaque, layering.layers)):
+                result = results[chain] = results.get(chain) or _combined(
                     chain, notices, may_restart
                 )
-            self._secrets[SecretId(namespace, name)] = notices.unknown or results[chain]
+            unknown = (it for scope, it in notices.unknown.items() if scope.covers(namespace))
+            self._secrets[SecretId(namespace, name)] = next(unknown, result)
         if placed.chains:
             self._namespaces_of[name] = tuple(placed.chains)
         self._notices.pop(name, None)
@@ -96,59 +106,90 @@ class Composer:
             self._notices[name] = notices
 
     def _assemble(self, layering: ClusterLayers, faults: Sequence[tuple[int, Fault]]) -> Desired:
-        secrets = dict(self._secrets)
+        secrets, layers = dict(self._secrets), layering.layers
         notices = dict(sorted(self._notices.items()))
-        unknown = {name: it.unknown for name, it in notices.items() if it.unknown}
-        for layer in layering.layers:
-            for claim, reason in layer.contents.left_alone.items():
-                home = layering.home(layer, claim.namespace, fans_out=False)
-                namesakes = layer.contents.by_name.get(claim.name, ())
-                is_defined = any(it.namespace == claim.namespace for it in namesakes)
-                if home and layering.target.covers(home) and not is_defined:
-                    secrets[SecretId(home, claim.name)] = Blocked(reason, "", left_alone=True)
-        for depth, fault in faults:
-            blocked = replace(
-                _blocked_by(fault.problem, invalid=fault.invalid), scoped=fault.scoped
-            )
-            for claim in fault.claims:
-                if (
-                    claim.clusters
-                    and not fault.opaque
-                    and not claim.clusters.matches(layering.target.labels)
-                ):
-                    continue
-                home = layering.home(
-                    layering.layers[depth], claim.namespace, fans_out=claim.anywhere
-                )
-                if home and layering.target.covers(home):
-                    secrets[SecretId(home, claim.name)] = blocked
-                if claim.anywhere or not home:
-                    unknown[claim.name] = blocked
-                    for namespace in self._namespaces_of.get(claim.name, ()):
-                        secrets[SecretId(namespace, claim.name)] = blocked
-        file_problems = [fault.problem for _, fault in faults]
-        broken = [fault.problem for _, fault in faults if not fault.scoped]
-        broken += [it.problems[0] for it in notices.values() if it.broken]
-        warnings = [warning for layer in layering.layers for warning in layer.contents.warnings]
+        for layer in layers:
+            secrets |= _left_alone(layering, layer)
+        doubts = {}
+        for scope in dict.fromkeys([EVERYWHERE, *(layer.scope for layer in layers)]):
+            own = [(layers[depth], it) for depth, it in faults if layers[depth].scope == scope]
+            doubts[scope] = _doubts(scope, layers, [fault for _, fault in own], notices)
+            unknown = dict(doubts[scope].unknown_names)
+            for layer, fault in own:
+                self._block_claims(layering, layer, fault, secrets, unknown)
+            doubts[scope] = replace(doubts[scope], unknown_names=unknown)
+        warnings = [warning for layer in layers for warning in layer.contents.warnings]
         warnings += (warning for it in notices.values() for warning in it.warnings)
-        outside = [name for name, it in notices.items() if it.outside]
-        warnings += _left_out(layering.target, outside)
-        problems = file_problems + [it for each in notices.values() for it in each.problems]
-        return Desired(
+        warnings += _left_out(layering.target, [name for name, it in notices.items() if it.outside])
+        problems = [fault.problem for _, fault in faults]
+        problems += (it for each in notices.values() for it in each.problems)
+        return replace(
+            doubts.pop(EVERYWHERE),
             secrets=secrets,
-            layers=frozenset(layer.path for layer in layering.layers),
-            unknown_names=unknown,
-            unknown_rest=_first_unknown(
-                (fault.problem for _, fault in faults if fault.opaque), "may define it"
-            ),
-            broken=_first_unknown(broken, "holds every deletion on this cluster"),
-            out_of_reach=frozenset(outside),
+            layers=frozenset(layer.path for layer in layers),
             problems=tuple(dict.fromkeys(problems)),
             warnings=tuple(dict.fromkeys(warnings)),
-            objects={
-                k: it for layer in layering.layers for k, it in layer.contents.objects.items()
-            },
+            confined=doubts,
         )
+
+    def _block_claims(
+        self,
+        layering: ClusterLayers,
+        layer: Layer,
+        fault: Fault,
+        secrets: dict[SecretId, Wanted | Blocked],
+        unknown: dict[str, Blocked],
+    ) -> None:
+        """Puts the fault in place of each Secret that it names, within its layer's scope."""
+        target = layering.target
+        blocked = _blocked_by(fault.problem, layer.scope, invalid=fault.invalid)
+        blocked = replace(blocked, scoped=fault.scoped)
+        for claim in fault.claims:
+            if claim.clusters and not fault.opaque and not claim.clusters.matches(target.labels):
+                continue
+            home = layering.home(layer, claim.namespace, fans_out=claim.anywhere)
+            places = [home] if home and target.covers(home) else []
+            if claim.anywhere or not home:
+                unknown[claim.name] = blocked
+                places += self._namespaces_of.get(claim.name, ())
+            for namespace in filter(layer.scope.covers, places):
+                secrets[SecretId(namespace, claim.name)] = blocked
+
+
+def _doubts(
+    scope: Scope,
+    layers: Sequence[Layer],
+    faults: Sequence[Fault],
+    notices: Mapping[str, _NameNotices],
+) -> Desired:
+    """Returns what the layers of one scope leave unknown. `faults` are theirs."""
+    broken = [fault.problem for fault in faults if not fault.scoped]
+    broken += (it.broken[scope] for it in notices.values() if scope in it.broken)
+    reach = "on this cluster" if scope == EVERYWHERE else f"in {scope}"
+    own = (layer.contents for layer in layers if layer.scope == scope)
+    return Desired(
+        secrets={},
+        layers=frozenset(),
+        unknown_names={
+            name: it.unknown[scope] for name, it in notices.items() if scope in it.unknown
+        },
+        unknown_rest=_first_unknown((it.problem for it in faults if it.opaque), "may define it"),
+        broken=_first_unknown(broken, f"holds every deletion {reach}"),
+        out_of_reach=frozenset(name for name, it in notices.items() if scope in it.outside),
+        objects={title: it for contents in own for title, it in contents.objects.items()},
+    )
+
+
+def _left_alone(layering: ClusterLayers, layer: Layer) -> Iterator[tuple[SecretId, Blocked]]:
+    for claim, reason in layer.contents.left_alone.items():
+        home = layering.home(layer, claim.namespace, fans_out=False)
+        namesakes = layer.contents.by_name.get(claim.name, ())
+        is_defined = any(it.namespace == claim.namespace for it in namesakes)
+        if home and layering.target.covers(home) and layer.scope.covers(home) and not is_defined:
+            yield (
+                SecretId(home, claim.name),
+                Blocked(reason, "", scope=layer.scope, left_alone=True),
+            )
 
 
 def _changed_names(before: ClusterLayers, after: ClusterLayers) -> set[str]:
@@ -174,7 +215,7 @@ def _moved_by_layer(name: str, layering: ClusterLayers) -> Iterator[Problem]:
                 yield Problem.about(name, it.file, message)
 
 
-def _overlaps(layers: Sequence[Layer]) -> Iterator[tuple[int, Fault]]:
+def _overlaps(layers: Sequence[Layer], root: str) -> Iterator[tuple[int, Fault]]:
     for pair in combinations(enumerate(layers), 2):
         (_, first), (_, second) = pair
         if first.contents.objects and second.contents.objects:
@@ -184,14 +225,19 @@ def _overlaps(layers: Sequence[Layer]) -> Iterator[tuple[int, Fault]]:
             f"both the layers {first.path} and {second.path} reach this file; "
             "change `layers` so that only one does"
         )
-        for depth, layer in pair if shared else ():
+        for (depth, layer), (_, other) in (pair, pair[::-1]) if shared else ():
+            # A confined layer that lists another's file must not stop that file's own layer.
+            folder = "" if other.scope == EVERYWHERE else join(root, other.path) + "/"
             for it in layer.contents.definitions:
-                if it.file in shared:
+                if it.file in shared and it.file.startswith(folder):
                     yield depth, Fault(Problem(it.file, message), (it.claim,), invalid=True)
 
 
 def _held_by_unreadable(
-    chain: Sequence[LayeredDefinition], opaque: dict[int, Fault]
+    chain: Sequence[LayeredDefinition],
+    namespace: str,
+    opaque: dict[int, Fault],
+    layers: Sequence[Layer],
 ) -> Blocked | None:
     """Returns a hold if an unreadable file, whose Secrets are unknown, could change this one."""
     for depth, fault in opaque.items():
@@ -200,8 +246,8 @@ def _held_by_unreadable(
             for part in chain
             if not part.fanned
         )
-        if not settled:
-            return _first_unknown([fault.problem], "may change it")
+        if not settled and (scope := layers[depth].scope).covers(namespace):
+            return _first_unknown([fault.problem], "may change it", scope)
     return None
 
 
@@ -214,8 +260,9 @@ def _combined(
     except Unreadable as error:
         problem = Problem.about(last.name, last.file, error, error.code)
         notices.problems.append(problem)
-        notices.broken = True
-        return _blocked_by(problem, invalid=True)
+        scope = next((it.scope for it in reversed(chain) if it.scope != EVERYWHERE), EVERYWHERE)
+        notices.broken.setdefault(scope, problem)
+        return _blocked_by(problem, scope, invalid=True)
     notes = [wanted.warning] if wanted.warning else []
     if _MOVE_LABEL in wanted.labels or f"{_MOVE_LABEL}-hierarchy" in wanted.labels:
         notes.append(
@@ -232,8 +279,8 @@ def _combined(
     return wanted
 
 
-def _blocked_by(problem: Problem, *, invalid: bool) -> Blocked:
-    return Blocked(str(problem), _remedy(problem), invalid)
+def _blocked_by(problem: Problem, scope: Scope, *, invalid: bool) -> Blocked:
+    return Blocked(str(problem), _remedy(problem), invalid, scope=scope)
 
 
 def _remedy(problem: Problem) -> str:
@@ -242,9 +289,11 @@ def _remedy(problem: Problem) -> str:
     return f"In {problem.file}: {advice}." if advice else f"Fix the error in {problem.file}."
 
 
-def _first_unknown(problems: Iterable[Problem], effect: str) -> Blocked | None:
+def _first_unknown(
+    problems: Iterable[Problem], effect: str, scope: Scope = EVERYWHERE
+) -> Blocked | None:
     for problem in problems:
-        return Blocked(f"{problem.file} has a problem, and {effect}", _remedy(problem))
+        return Blocked(f"{problem.file} has a problem, and {effect}", _remedy(problem), scope=scope)
     return None
 
 

@@ -32,9 +32,7 @@ def copy_requests(
         return _next_source(address, catalog, targets)
 
     return {
-        secret: _request(
-            SecretAddress(cluster, *secret), wanted.steering.copy_from, catalog, next_source
-        )
+        secret: _request(SecretAddress(cluster, *secret), wanted, catalog, next_source)
         for secret, wanted in desired.secrets.items()
         if isinstance(wanted, Wanted) and wanted.steering.copy_from
     }
@@ -57,13 +55,18 @@ def with_copies(
             if (wanted, request) not in made:
                 made[wanted, request] = _copy(wanted, request, sources[request])
             secrets[secret] = made[wanted, request]
+        if isinstance(failed := secrets.get(secret), Blocked):
+            secrets[secret] = replace(failed, scope=wanted.scope)
     return replace(desired, secrets=secrets)
 
 
 def _request(
-    copy: SecretAddress, template: str, catalog: Catalog, next_source: _NextSource
+    copy: SecretAddress, wanted: Wanted, catalog: Catalog, next_source: _NextSource
 ) -> SecretAddress | Blocked | None:
-    source = source_address(template, copy)
+    source = source_address(wanted.steering.copy_from or "", copy)
+    if (scope := wanted.steering.copy_scope) and not scope.covers(source.namespace):
+        reason = f"its source {source} is outside its layer's `namespaces` ({scope})"
+        return Blocked(reason, "Copy from one of those.", invalid=True)
     if source == copy and next_source(copy) is None:
         return None
     if not any(

@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from urllib.parse import quote_from_bytes
@@ -11,6 +12,7 @@ from reconciler.definitions.validate import checked
 from reconciler.model import limits
 from reconciler.model.errors import Problem, Unreadable
 from reconciler.model.identity import SecretId
+from reconciler.model.scope import Scope
 from reconciler.model.value import ClearValue, SealedValue, Value
 from reconciler.model.wanted import Blocked, Desired, Template, Wanted
 
@@ -42,7 +44,10 @@ def with_derived(desired: Desired, uncertain: Collection[str] = ()) -> Desired:
         return desired
     expander, secrets, problems = _Expander(desired, uncertain), dict(desired.secrets), []
     for secret, wanted in sorted(users, key=lambda user: user[0]):
-        secrets[secret] = result = expander.secret(secret, wanted)
+        result = expander.secret(secret, wanted)
+        secrets[secret] = (
+            result if isinstance(result, Wanted) else replace(result, scope=wanted.scope)
+        )
         if isinstance(result, Blocked) and result.invalid:
             file = next(iter(wanted.templates.values())).file
             problems.append(Problem.about(secret.name, file, f"{result.reason}. {result.remedy}"))
@@ -65,7 +70,7 @@ class _Expander:
         self._values: dict[tuple[SecretId, str], Value] = {}
         self._shared: dict[Value, Value] = {}  # So that a fan-out holds each result once.
         self._path: list[tuple[SecretId, str]] = []
-        self._room = limits.DERIVED_BYTES
+        self._spent = Counter[Scope]()  # So that one tenant cannot use up another's share.
 
     def secret(self, secret: SecretId, wanted: Wanted) -> Wanted | Blocked:
         try:
@@ -107,14 +112,14 @@ class _Expander:
             is_sealed |= isinstance(part, Value)
             parts.append(part.digest if isinstance(part, Value) else part)
             size += len(parts[-1])
-            if size > min(limits.SECRET_BYTES, self._room):
+            if size > min(limits.SECRET_BYTES, limits.DERIVED_BYTES - self._spent[template.scope]):
                 reason = (
-                    f"the key {key} expands to more than 1 MiB, or this cluster's derived values "
+                    f"the key {key} expands to more than 1 MiB, or all derived values together "
                     f"to more than {limits.DERIVED_BYTES // limits.MIB} MiB"
                 )
                 raise _Failed(secret, reason, "Use fewer or smaller references.")
         value = (SealedValue if is_sealed else Value)(b"".join(parts))
-        self._room -= 0 if value in self._shared else size
+        self._spent[template.scope] += 0 if value in self._shared else size
         return self._shared.setdefault(value, value)
 
     def _parts(
@@ -150,8 +155,11 @@ class _Expander:
 
     def _look_up(self, secret: SecretId, name: str, template: Template, subject: str) -> Value:
         desired, sources = self._desired, template.sources_for(secret)
+        if outside := [it for it in sources if not template.scope.covers(it.namespace)]:
+            reason = f"its source {outside[0]} is outside its layer's namespaces ({template.scope})"
+            raise _Failed(secret, reason, "Remove it from substitute-from.")
         for source in reversed(sources):
-            found = desired.secrets.get(source) or desired.doubt_about(source.name, ())
+            found = desired.secrets.get(source) or desired.doubt_about(source)
             if isinstance(found, Blocked):
                 reason = f"its source {source} cannot be read: {found.reason}"
                 raise _Failed(secret, reason, found.remedy or "Resume it.", invalid=False)

@@ -50,6 +50,10 @@ class Files:
     def _paths(self) -> list[str]:
         return sorted(self.snapshot.entries)
 
+    def share_listing(self, other: "Files") -> None:
+        """For the same snapshot under other keys. It shares nothing that was decrypted."""
+        self._paths, self.sealed = other._paths, other.sealed
+
     def below(self, folder: str) -> list[str]:
         if not folder:
             return self._paths

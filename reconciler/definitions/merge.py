@@ -7,6 +7,7 @@ from itertools import pairwise
 from reconciler.definitions.placement import LayeredDefinition
 from reconciler.definitions.validate import checked
 from reconciler.model.errors import Code, Unreadable
+from reconciler.model.scope import EVERYWHERE
 from reconciler.model.wanted import NO_STEERING, Steering, Template, Wanted
 
 
@@ -49,7 +50,9 @@ def _as_wanted(part: LayeredDefinition) -> Wanted:
         raise Unreadable(
             "it has both copy-from and values; remove one, or put the values in a later layer"
         )
-    sources = definition.steering.substitute_from
+    steering, sources = definition.steering, definition.steering.substitute_from
+    if part.confines_copies and (steering.copy_from or steering.copy_keys):
+        steering = replace(steering, copy_scope=part.scope)
     return Wanted(
         type=definition.type,
         data=definition.data,
@@ -58,9 +61,10 @@ def _as_wanted(part: LayeredDefinition) -> Wanted:
         layers=(part.layer,),
         immutable=definition.immutable,
         owners=definition.owners,
-        steering=definition.steering,
+        steering=steering,
+        scope=part.scope,
         objects=definition.objects,
-        templates=dict.fromkeys(definition.data, Template(sources, definition.file))
+        templates=dict.fromkeys(definition.data, Template(sources, definition.file, part.scope))
         if sources
         else {},
     )
@@ -79,6 +83,7 @@ def _merged(earlier: Wanted, later: Wanted) -> Wanted:
         owners=tuple({owner.id: owner for owner in earlier.owners + later.owners}.values()),
         steering=_merged_steering(earlier.steering, later.steering),
         objects=later.objects or earlier.objects,
+        scope=earlier.scope if later.scope == EVERYWHERE else later.scope,
         templates={} if copies else {**kept, **later.templates},
     )
 

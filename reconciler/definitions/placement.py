@@ -9,6 +9,7 @@ from reconciler.definitions.contents import Definition
 from reconciler.model import limits
 from reconciler.model.errors import Problem, Unreadable
 from reconciler.model.identity import SecretAddress, is_namespace_name
+from reconciler.model.scope import EVERYWHERE, Scope
 from reconciler.model.target import Namespace, Target
 
 Namespaces = Mapping[str, Namespace]
@@ -21,6 +22,8 @@ class LayeredDefinition(NamedTuple):
     layer: str
     definition: Definition
     fanned: bool  # Here by fan-out, not by name.
+    scope: Scope = EVERYWHERE  # These two are its layer's.
+    confines_copies: bool = False
 
 
 class NamespacesUnknown(Unreadable):
@@ -31,8 +34,9 @@ class NamespacesUnknown(Unreadable):
 class PlacedDefinitions:
     chains: dict[str, list[LayeredDefinition]] = field(default_factory=dict)  # By namespace.
     # Definitions that could belong anywhere.
-    unplaced: list[tuple[Problem, Unreadable]] = field(default_factory=list)
-    outside: bool = False  # One names a namespace that the cluster does not cover.
+    unplaced: list[tuple[Problem, Unreadable, Scope]] = field(default_factory=list)
+    # The scopes of those that name a namespace which the cluster does not cover.
+    outside: set[Scope] = field(default_factory=set)
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,14 +71,21 @@ class ClusterLayers:
                     destinations = list(self._namespaces_for(definition, layer))
                 except Unreadable as error:
                     problem = Problem.about(name, definition.file, error)
-                    placed.unplaced.append((problem, error))
+                    placed.unplaced.append((problem, error, layer.scope))
                     continue
                 for namespace, fanned in destinations:
                     if self.target.covers(namespace):
-                        part = LayeredDefinition(depth, layer.path, definition, fanned)
+                        part = LayeredDefinition(
+                            depth,
+                            layer.path,
+                            definition,
+                            fanned,
+                            layer.scope,
+                            layer.confines_copies,
+                        )
                         placed.chains.setdefault(namespace, []).append(part)
                     elif not fanned:
-                        placed.outside = True
+                        placed.outside.add(layer.scope)
         for namespace, chain in placed.chains.items():
             if len(chain) > 1:
                 address = SecretAddress(self.target.name, namespace, name)
@@ -87,6 +98,8 @@ class ClusterLayers:
     def _namespaces_for(self, definition: Definition, layer: Layer) -> Iterator[tuple[str, bool]]:
         fans_out = definition.placement.fans_out
         home = self.home(layer, definition.namespace, fans_out=fans_out)
+        if home and not layer.scope.covers(home):
+            raise _outside(layer, home)
         if home:
             yield home, False
         elif not fans_out:
@@ -102,6 +115,9 @@ class ClusterLayers:
                 f"{layer.namespace}; move it to another layer"
             )
         matches = self._fan_out(definition) - {home or ""}
+        # Without a cluster, a selector's namespace is imagined, and is named in braces.
+        if beyond := [it for it in matches if not (layer.scope.covers(it) or it.startswith("{"))]:
+            raise _outside(layer, min(beyond))
         if len(matches) > limits.FAN_OUT:
             raise Unreadable(
                 f"it matches more than {limits.FAN_OUT:,} namespaces; narrow its fan-out"
@@ -133,6 +149,13 @@ class ClusterLayers:
         return matches
 
 
+def _outside(layer: Layer, namespace: str) -> Unreadable:
+    return Unreadable(
+        f"it goes to the namespace {namespace}, which is outside the `namespaces` of the layer "
+        f"{layer.path} ({layer.scope}); keep it to those"
+    )
+
+
 def source_address(template: str, copy: SecretAddress) -> SecretAddress:
     parts = (
         part.replace("{cluster}", copy.cluster).replace("{namespace}", copy.namespace)
@@ -159,19 +182,23 @@ def _named_wins(chain: list[LayeredDefinition], address: SecretAddress) -> list[
     return [part for part in chain if not part.fanned or part.depth < first_named]
 
 
-def may_hide(catalog: Catalog, target: Target, name: str) -> bool:
-    """Whether a broken file or a suspended object of the cluster's layers may define the name."""
-    layers = catalog.layers_for(target)
-    return any(it.name == name for layer in layers for it in layer.contents.left_alone) or any(
-        any(claim.name == name for claim in fault.claims)
-        or (fault.opaque and (fault.mentions is None or name in fault.mentions))
-        for layer in layers
-        for fault in layer.contents.faults
-    )
+def may_hide(catalog: Catalog, target: Target, name: str) -> set[Scope]:
+    """Returns the scopes of the layers whose broken files or suspended objects may define it."""
+    return {
+        layer.scope
+        for layer in catalog.layers_for(target)
+        if any(claim.name == name for claim in layer.contents.left_alone)
+        or any(
+            any(claim.name == name for claim in fault.claims)
+            or (fault.opaque and (fault.mentions is None or name in fault.mentions))
+            for fault in layer.contents.faults
+        )
+    }
 
 
-def may_want(catalog: Catalog, target: Target, name: str) -> bool:
+def may_want(catalog: Catalog, target: Target, name: str) -> set[Scope]:
+    """Returns the scopes of the cluster's layers that could define a Secret with this name."""
     placed = ClusterLayers.of(catalog, target).place(name)
-    return bool(placed.chains or placed.unplaced or placed.outside) or may_hide(
-        catalog, target, name
-    )
+    scopes = {part.scope for chain in placed.chains.values() for part in chain}
+    scopes.update(scope for _, _, scope in placed.unplaced)
+    return scopes | placed.outside | may_hide(catalog, target, name)

@@ -18,6 +18,7 @@ from reconciler.engine.observe import observe
 from reconciler.model.change import Action
 from reconciler.model.identity import SecretAddress, SecretId
 from reconciler.model.report import ClusterState
+from reconciler.model.scope import EVERYWHERE
 from reconciler.model.wanted import Blocked, CopySource, Desired
 from reconciler.plan.deletions import FleetView, Presence, dependents, presences
 from reconciler.plan.memory import Plan
@@ -61,7 +62,11 @@ class FleetStateReader(ABC):
             found[name].append(presence)
         targets = [it for it in context.fleet.clusters.values() if it.is_target]
         for other in targets:
-            unsettled = [name for name in names if not any(it.confirmed for it in found[name])]
+            unsettled = [
+                name
+                for name in names
+                if not any(it.confirmed and it.scope == EVERYWHERE for it in found[name])
+            ]
             if other.name != cluster:
                 for name, presence in self._presences(other, unsettled, cluster, context):
                     found[name].append(presence)
@@ -98,17 +103,18 @@ class FleetStateReader(ABC):
         self, cluster: Cluster, names: Collection[str], asker: str, context: ReconcileContext
     ) -> list[tuple[str, Presence]]:
         ours, theirs = context.catalog_for(asker), context.catalog_for(cluster.name)
-        wanted = [name for name in names if may_want(ours, cluster.target, name)]
+        wanted = {name: it for name in names if (it := may_want(ours, cluster.target, name))}
         is_open = bool(wanted) and cluster.state is ClusterState.OK
         progress = self.progress_of(cluster, asker, context) if is_open else None
-        unconfirmed = Presence(cluster.name, confirmed=False)
         if not progress or progress.catalog.snapshot is not theirs.snapshot:
-            return [(name, unconfirmed) for name in wanted]
+            return [
+                (name, Presence(cluster.name, False, it)) for name in wanted for it in wanted[name]
+            ]
         # A cluster at another commit may define the name only once it has reached ours.
         differs = ours.generation != theirs.generation
         hidden = [
-            (name, unconfirmed)
+            (name, Presence(cluster.name, False, scope))
             for name in wanted
-            if differs or may_hide(ours, cluster.target, name)
+            for scope in (wanted[name] if differs else may_hide(ours, cluster.target, name))
         ]
         return [*presences(cluster.name, progress.desired, progress.steps, wanted), *hidden]

@@ -45,9 +45,13 @@ class HeldDeletions:
 
     def add(self, steps: Collection[Step]) -> None:
         """Call it before any deletion, since each one makes the group smaller."""
-        size = deletion_limit.over_limit(steps, self._planner.desired, self._policy)
-        if size is not None and Hold.DELETION_LIMIT not in self._policy.allowed:
-            self._keep(deletion_limit.grown(self.held, steps, size), steps)
+        sizes = deletion_limit.over_limit(steps, self._planner.desired, self._policy)
+        if sizes and Hold.DELETION_LIMIT not in self._policy.allowed:
+            held = self.held
+            for scope, size in sizes.items():
+                reached = (it for it in steps if scope.covers(it.change.id.namespace))
+                held = deletion_limit.grown(held, reached, size)
+            self._keep(held, steps)
 
     def settle(self, outcomes: Collection[Step]) -> None:
         if self.held and self._apply:

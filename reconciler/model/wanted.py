@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from reconciler.model.errors import Problem
 from reconciler.model.identity import OwnerReference, SecretAddress, SecretId, VariableSource
+from reconciler.model.scope import EVERYWHERE, Scope
 from reconciler.model.value import Value
 
 OPAQUE = "Opaque"
@@ -27,6 +28,7 @@ class Steering:
     copy_keys: tuple[tuple[str, str], ...] | None = None  # The copy's key, then the source's.
     create_only: bool | None = None
     substitute_from: tuple[str, ...] | None = None  # Each as NAME or NAMESPACE/NAME.
+    copy_scope: Scope | None = None  # Of a confined layer that has chosen the source or its keys.
     take_over: str | None = None  # The followed tool that hands it over.
 
 
@@ -38,6 +40,7 @@ class Template(NamedTuple):
 
     sources: tuple[str, ...]
     file: str
+    scope: Scope  # Of its layer.
 
     def sources_for(self, secret: SecretId) -> list[SecretId]:
         parts = (source.rpartition("/") for source in self.sources)
@@ -61,6 +64,7 @@ class Wanted:
     warning: str | None = None
     objects: tuple[str, ...] = ()  # The chain of Flux or Argo CD objects that leads to it.
     templates: Mapping[str, Template] = field(default_factory=dict)  # By key.
+    scope: Scope = EVERYWHERE  # Of the last confined layer that has a part in it.
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,6 +75,7 @@ class Blocked:
     remedy: str
     invalid: bool = False
     scoped: bool = False  # The error is within one followed object, and holds no other's deletions.
+    scope: Scope = EVERYWHERE  # Of the layer with the error.
     left_alone: bool = False  # No error: another tool has it, or its object is suspended.
 
 
@@ -95,8 +100,28 @@ class Desired:
     # Each followed object. If it is broken, suspended or skipped: why nothing of it is pruned.
     objects: Mapping[str, Blocked | None] = field(default_factory=dict)
 
-    def doubt_about(self, name: str, objects: tuple[str, ...]) -> Blocked | None:
-        """Returns why an undefined Secret, which these objects delivered, may still be wanted."""
+    # The doubts above are those of unconfined layers. Those of confined ones are here.
+    confined: Mapping[Scope, "Desired"] = field(default_factory=dict)
+    layer_scopes: Mapping[str, Scope] = field(default_factory=dict)  # Of the confined layers.
+
+    def doubt_about(self, secret: SecretId, objects: tuple[str, ...] = ()) -> Blocked | None:
+        """Why a Secret that no layer defines may still be wanted. `objects` once delivered it."""
+        doubts = (it._doubt(secret.name, objects) for it in self.doubts_in(secret.namespace))
+        return next(filter(None, doubts), None)
+
+    def scope_of(self, secret: SecretId, recorded_layers: tuple[str, ...] = ()) -> Scope:
+        """The namespaces in which its failure, or its count among deletions, may hold others."""
+        if wanted := self.secrets.get(secret):
+            return wanted.scope
+        scopes = [self.layer_scopes.get(layer, EVERYWHERE) for layer in recorded_layers]
+        is_confined = scopes and EVERYWHERE not in scopes and scopes[-1].covers(secret.namespace)
+        return scopes[-1] if is_confined else EVERYWHERE
+
+    def doubts_in(self, namespace: str) -> list["Desired"]:
+        """This, and the doubts of each confined layer that reaches the namespace."""
+        return [self, *(it for scope, it in self.confined.items() if scope.covers(namespace))]
+
+    def _doubt(self, name: str, objects: tuple[str, ...]) -> Blocked | None:
         for title in objects:
             blocked = self.objects.get(title)
             if blocked and (blocked.left_alone or title == objects[-1]):

@@ -2,11 +2,13 @@
 
 import hashlib
 import json
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 
 from reconciler.model.change import Action, Hold
 from reconciler.model.identity import SecretId
+from reconciler.model.scope import EVERYWHERE, Scope
 from reconciler.model.wanted import Desired
 from reconciler.plan.policy import Objection, Policy
 from reconciler.plan.step import Step
@@ -23,22 +25,29 @@ def key_of(secret: SecretId) -> str:
     return hashlib.sha256(str(secret).encode()).hexdigest()[:10]
 
 
-def over_limit(steps: Iterable[Step], desired: Desired, policy: Policy) -> int | None:
-    """Returns the size of this pass's group of deletions, if they must be held."""
-    count = sum(step.counts_as_deletion for step in steps)
-    if count > policy.target.max_deletions:
-        return count
-    return None if desired.secrets or policy.releasing else _ALL
+def over_limit(steps: Iterable[Step], desired: Desired, policy: Policy) -> dict[Scope, int]:
+    """Returns the size of each group that must be held. A confined layer counts by itself."""
+    counts = Counter(scope_of(step, desired) for step in steps if step.counts_as_deletion)
+    sizes = {scope: it for scope, it in counts.items() if it > policy.target.max_deletions}
+    return sizes if desired.secrets or policy.releasing else {EVERYWHERE: _ALL} | sizes
 
 
-def to_limit(size: int, policy: Policy) -> Objection:
+def scope_of(step: Step, desired: Desired) -> Scope:
+    record = step.live.record if step.live else None
+    return desired.scope_of(step.change.id, record.layers if record else ())
+
+
+def to_limit(size: int, scope: Scope, policy: Policy) -> Objection:
     if size == _ALL:
         reason = "git is not known to define any Secret at all for this cluster"
         remedy = "Check the ref, the path and the layers, then lift the hold."
         return Objection(Hold.DELETION_LIMIT, reason, remedy)
     limit = policy.target.max_deletions
-    reason = f"{size} Secrets would be deleted or recreated here; max_deletions is {limit}"
-    return Objection(Hold.DELETION_LIMIT, reason, "Check the list, then lift the hold.")
+    place = "here" if scope == EVERYWHERE else f"in {scope}"
+    reason = f"{size} Secrets would be deleted or recreated {place}; max_deletions is {limit}"
+    return Objection(
+        Hold.DELETION_LIMIT, reason, "Check the list, then lift the hold.", scope=scope
+    )
 
 
 def to_earlier_limit(secret: SecretId, held: HeldTogether, policy: Policy) -> Iterator[Objection]:

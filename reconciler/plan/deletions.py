@@ -8,10 +8,17 @@ from reconciler.model.change import DELETIONS, Action, Change, Hold, NameChanges
 from reconciler.model.identity import SecretAddress, SecretId
 from reconciler.model.marks import SUSPEND
 from reconciler.model.observed import Live, Part
+from reconciler.model.scope import EVERYWHERE, Scope
 from reconciler.model.usage import Usage
-from reconciler.model.wanted import Desired
+from reconciler.model.wanted import Blocked, Desired
 from reconciler.plan import in_use
-from reconciler.plan.deletion_limit import HeldTogether, over_limit, to_earlier_limit, to_limit
+from reconciler.plan.deletion_limit import (
+    HeldTogether,
+    over_limit,
+    scope_of,
+    to_earlier_limit,
+    to_limit,
+)
 from reconciler.plan.ownership import is_set, protections
 from reconciler.plan.policy import Objection, Policy
 from reconciler.plan.step import Step
@@ -24,6 +31,7 @@ class Presence(NamedTuple):
 
     place: str
     confirmed: bool
+    scope: Scope = EVERYWHERE  # Of the layer. A confined one counts only for its own namespaces.
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,11 +65,15 @@ def presences(
             holds_data = bool(step and step.wanted and not step.wanted.steering.metadata_only)
             applied = bool(step and holds_data and step.action in _APPLIED)
             if holds_data or not (step and step.wanted):
-                yield secret.name, Presence(f"{cluster}/{secret.namespace}", applied)
-    for name in desired.unknown_names.keys() & set(names):
-        yield name, Presence(cluster, confirmed=False)
-    for name in desired.out_of_reach.intersection(names):
-        yield name, Presence(f"{cluster}, outside its `namespaces`", confirmed=False)
+                yield (
+                    secret.name,
+                    Presence(f"{cluster}/{secret.namespace}", applied, desired.scope_of(secret)),
+                )
+    for scope, doubts in [(EVERYWHERE, desired), *desired.confined.items()]:
+        for name in doubts.unknown_names.keys() & set(names):
+            yield name, Presence(cluster, False, scope)
+        for name in doubts.out_of_reach.intersection(names):
+            yield name, Presence(f"{cluster}, outside its `namespaces`", False, scope)
 
 
 def dependents(steps: Iterable[Step]) -> dict[str, list[Step]]:
@@ -93,6 +105,7 @@ class DeletionGate:
         held: HeldTogether | None = None,
     ) -> None:
         self._policy, self._view, self._held = policy, view, held or {}
+        self._desired = desired
         self._to_all = to_all_deletions(steps, desired, policy)
 
     def __call__(self, step: Step) -> Step:
@@ -100,7 +113,7 @@ class DeletionGate:
         if step.action not in DELETIONS:
             return step
         to_this = to_one_deletion(step, self._view, self._policy)
-        to_all = self._to_all
+        to_all = [it for it in self._to_all if it.scope.covers(step.change.id.namespace)]
         if all(it.hold is not Hold.DELETION_LIMIT for it in to_all):
             to_all = [*to_earlier_limit(step.change.id, self._held, self._policy), *to_all]
         return self._policy.judge(step, [*to_all, *to_this])
@@ -110,9 +123,10 @@ class DeletionGate:
 
     def note_failures(self, outcomes: Iterable[Step]) -> None:
         """One failure holds every deletion that has not happened yet."""
-        failed = [it.change.id for it in outcomes if it.action is Action.FAILED]
-        if failed and all(it.hold is not Hold.INCOMPLETE for it in self._to_all):
-            self._to_all.append(incomplete(failed[0]))
+        known = {it.scope for it in self._to_all if it.hold is Hold.INCOMPLETE}
+        self._to_all += (
+            it for it in _to_failures(outcomes, self._desired) if it.scope not in known
+        )
 
 
 def gate_update(step: Step, usage: Usage, policy: Policy) -> tuple[Step, Change | None]:
@@ -133,13 +147,23 @@ def gate_update(step: Step, usage: Usage, policy: Policy) -> tuple[Step, Change 
 def to_all_deletions(steps: Iterable[Step], desired: Desired, policy: Policy) -> list[Objection]:
     """Returns the holds on every deletion. `steps` are the cluster's, after its writes."""
     steps = list(steps)
-    size = over_limit(steps, desired, policy)
-    found = [] if size is None else [to_limit(size, policy)]
-    failed = [step.change.id for step in steps if step.action is Action.FAILED]
-    # The planner has already held the deletions that a followed object's error may explain.
-    if failed := [it for it in failed if not getattr(desired.secrets.get(it), "scoped", False)]:
-        found.append(incomplete(min(failed)))
-    return found
+    sizes = over_limit(steps, desired, policy)
+    return [
+        *(to_limit(it, scope, policy) for scope, it in sizes.items()),
+        *_to_failures(steps, desired),
+    ]
+
+
+def _to_failures(steps: Iterable[Step], desired: Desired) -> list[Objection]:
+    first: dict[Scope, SecretId] = {}
+    for step in sorted(
+        (it for it in steps if it.action is Action.FAILED), key=lambda it: it.change.id
+    ):
+        wanted = desired.secrets.get(step.change.id)
+        # The planner has already held the deletions that a followed object's error may explain.
+        if not (isinstance(wanted, Blocked) and wanted.scoped):
+            first.setdefault(scope_of(step, desired), step.change.id)
+    return [incomplete(secret)._replace(scope=scope) for scope, secret in first.items()]
 
 
 def incomplete(failed: SecretId) -> Objection:
@@ -190,7 +214,8 @@ def _to_still_needed(step: Step, view: FleetView, policy: Policy) -> Iterator[Ob
         reason = f"it is a kubeconfig of the target cluster {target}"
         remedy = f"Stop targeting {target} first, or lift the hold."
         yield Objection(Hold.STILL_NEEDED, reason, remedy, subject=reason)
-    places = sorted(view.presences.get(step.live.id.name, ()))
+    namespace, name = step.live.id
+    places = sorted(it for it in view.presences.get(name, ()) if it.scope.covers(namespace))
     if places and not any(place.confirmed for place in places):
         more = f" and {len(places) - 1} more places" if len(places) > 1 else ""
         reason = (

@@ -154,7 +154,8 @@ class Planner:
                     allowed=bool(wanted.steering.recreate),
                 )
             )
-            held_by += objections.to_any_deletion(self.desired)
+            for doubts in self.desired.doubts_in(live.id.namespace):
+                held_by += objections.to_any_deletion(doubts)
             held_by += [*refusals, *objections.to_destroying(step.change.keys.foreign)]
             step = _recreation(step, step.write or write, live, cause)
             goes_ahead = self.policy.judge(step, refusals).action is Action.RECREATE
@@ -211,7 +212,7 @@ class Planner:
             if not namespace or namespace.terminating:
                 return None
         desired, policy = self.desired, self.policy
-        if unknown := desired.doubt_about(live.id.name, record.objects):
+        if unknown := desired.doubt_about(live.id, record.objects):
             return self._blocked(live.id, live, unknown)
         held_by = list(objections.to_any_write(live.id, live, policy, self._other_cluster))
         if not policy.target.answers_to(record.cluster):
@@ -239,7 +240,8 @@ class Planner:
         foreign = live.digests.keys() - set(record.keys) - difference.controller_keys(live)
         if difference.prunes_unknown(record.prune_unknown_keys, self.policy):
             foreign = {key for key in foreign if difference.is_kept(key, record.keep_keys)}
-        held_by += objections.to_any_deletion(self.desired)
+        for doubts in self.desired.doubts_in(live.id.namespace):
+            held_by += objections.to_any_deletion(doubts)
         if not self.policy.releasing:
             layers, was_emptied = self.desired.layers, self.policy.was_emptied
             emptied = (

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from reconciler.model.change import LIFTABLE, Action, Hold
 from reconciler.model.identity import SecretId
+from reconciler.model.scope import EVERYWHERE, Scope
 from reconciler.model.target import Target
 from reconciler.model.wanted import Blocked
 from reconciler.plan.approvals import Approval, approving, hold_id
@@ -29,6 +30,7 @@ class Objection(NamedTuple):
     annotate: str | None = None  # The argument of `kubectl annotate` that clears it.
     edit: Edit | None = None  # Like `annotate`, with a label of its own.
     subject: str = ""  # What else lifting it would harm. An approval is tied to that too.
+    scope: Scope = EVERYWHERE  # Of a hold on many deletions: the namespaces that it reaches.
 
     @classmethod
     def unreadable(cls, blocked: Blocked) -> "Objection":

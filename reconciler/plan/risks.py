@@ -26,7 +26,7 @@ def at_risk(
                 risks[secret] = Risk()
         elif wanted is None:
             leaves = record.metadata_only or (target.delete_secrets and not protections(found))
-            if leaves and not desired.doubt_about(secret.name, record.objects):
+            if leaves and not desired.doubt_about(secret, record.objects):
                 risks[secret] = Risk(record.layers, record.layers, objects=record.objects)
         elif isinstance(wanted, Wanted):
             lost = tuple(it for it in record.layers if it not in wanted.layers)

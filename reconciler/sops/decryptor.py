@@ -1,5 +1,6 @@
 """Decrypts files and verifies their MACs."""
 
+import os
 from codecs import BOM_UTF8
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -30,6 +31,12 @@ class Decryptor:
     def __init__(self, keys: "KeySettings") -> None:
         self._settings = keys
         self._data_keys = DataKeys(keys)
+        self._of_layers: dict[KeySettings, Decryptor] = {}
+
+    def for_layer(self, keys: "KeySettings") -> "Decryptor":
+        """Returns one that has only these keys, not the user's GnuPG, and its own data keys."""
+        own = keys.model_copy(update={"gnupg_home": keys.gnupg_home or Path(os.devnull)})
+        return self._of_layers.setdefault(keys, Decryptor(own))
 
     def documents(self, files: Sequence[SopsFile]) -> list[list[object] | Unreadable]:
         """Returns, for each file, its verified documents or an error.
@@ -79,7 +86,14 @@ class Decryptor:
 
     def watched_paths(self) -> list[Path]:
         """Returns the key files and folders that decryption reads. Some may not exist."""
-        return [*age.key_files(self._settings.age_files), *pgp.key_paths(self._settings.gnupg_home)]
+        paths = [
+            *age.key_files(self._settings.age_files),
+            *pgp.key_paths(self._settings.gnupg_home),
+        ]
+        for keys in list(self._of_layers):
+            paths += keys.age_files or ()
+            paths += pgp.key_paths(keys.gnupg_home) if keys.gnupg_home else ()
+        return paths
 
 
 def _open_parts(file: SopsFile, keys: _Keys) -> tuple[SopsFile, dict[int, object]]:

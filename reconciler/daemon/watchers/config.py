@@ -141,7 +141,7 @@ class Reloader:
             )
         if old and old.settings == settings:
             config, loader = old.config, old.loader
-        elif old and old.settings.keys == settings.keys:
+        elif old and old.settings.shared_keys == settings.shared_keys:
             loader = CatalogLoader(settings, old.loader.decryptor)
         else:
             loader = CatalogLoader(settings)

@@ -100,7 +100,7 @@ def _live_values(
         if read_live is None:
             reason = f"{source} is not in the repo, and the cluster has not been read"
             values[source] = Blocked(reason, "Restore access to the cluster.")
-        elif target.covers(source.namespace) and layer.entry.namespace in (None, source.namespace):
+        elif target.covers(source.namespace) and layer.entry.scope.covers(source.namespace):
             values[source] = read_live(source)
         else:
             reason = f"{source} is not in the repo, and its namespace may not be read"

@@ -204,9 +204,7 @@ class PredictedChanges:
             yield f"unless it is now in {self._unread[0]}, whose names are encrypted"
         if isinstance(before, Blocked) and (after or leaves):
             yield "its earlier definition cannot be read"
-        if step.action is Action.CREATE and (
-            self._before.unknown_rest or secret.name in self._before.unknown_names
-        ):
+        if step.action is Action.CREATE and (self._before.doubt_about(secret)):
             yield "an earlier file that cannot be read may have defined it already"
         if after and after.copy_of and keys:
             yield f"its data is that of {after.copy_of}, which was not read"
@@ -225,7 +223,7 @@ class PredictedChanges:
         reached = {path for layer in self._new.layering.layers for path in layer.contents.reached}
         for path in sorted(self._was_hidden.keys() - self._is_hidden.keys()):
             gone = Action.DELETE if self._policy.target.delete_secrets else Action.ORPHANED
-            vague = path in reached or bool(self.after.broken)
+            vague = path in reached or bool(self.after.problems)
             reason = (
                 "the names of this file's Secrets were encrypted; any that no other file "
                 "defines are pruned, unless a hold or `protect` stops that"

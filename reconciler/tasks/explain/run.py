@@ -121,7 +121,7 @@ def _explain_cluster(
     chain = placed.chains.get(secret.namespace, [])
     desired = Composer().compose(catalog, target, supposed)
     result = desired.secrets.get(secret)
-    doubt = desired.unknown_names.get(secret.name) or desired.unknown_rest
+    doubt = desired.doubt_about(secret)
     others = sorted(placed.chains.keys() - {secret.namespace})
     candidates = list(provenance.candidates(catalog, layering, secret, chain))
     wanted, verdict = _verdict(secret, layering, result or doubt, others, candidates)

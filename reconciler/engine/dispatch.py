@@ -99,6 +99,8 @@ class Dispatcher:
     def begin_pass(self) -> None:
         with self._changed:
             self.is_behind = any(not job.is_retry for job in self._jobs.values())
+            if not self.background:  # Only with it are they retried.
+                self._seen = set()
             self._failures = {
                 namespace: kept
                 for namespace, failures in self._failures.items()

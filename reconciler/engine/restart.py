@@ -5,12 +5,12 @@ token, and then it is removed from the Secret. So each restarts exactly once, ev
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 from reconciler.cluster import secrets, workloads
 from reconciler.cluster.errors import ClusterError, Refused, Unreachable, explain
 from reconciler.engine.cluster_state import ClusterCache
+from reconciler.engine.dispatch import CHECK_WEBHOOKS
 from reconciler.engine.pool import Pool
 from reconciler.model.change import Action
 from reconciler.model.marks import RESTART_TOKEN, SUSPEND
@@ -114,11 +114,22 @@ def _concluded(cache: ClusterCache, step: Step, error: ClusterError | None, dry_
         return step.ending(
             Action.FAILED, reason, "Fix that error; the next pass restarts the rest."
         )
-    if step.live and RESTART_TOKEN in step.live.annotations and not dry_run:
-        with suppress(ClusterError):  # The next pass removes a leftover token, without a restart.
-            cleared = secrets.remove_annotation(cache.api, step.live, RESTART_TOKEN)
-            cache.inventory.note(step.live, cleared)
-            if cleared and (stuck := cleared.annotations.get(RESTART_TOKEN)):
-                cache.stuck_tokens[cleared.id] = stuck
-            return replace(step, live=cleared)
-    return step
+    return step if dry_run else _without_token(cache, step)
+
+
+def _without_token(cache: ClusterCache, step: Step) -> Step:
+    """If this fails, the next pass removes the token, without a restart."""
+    if not (step.live and RESTART_TOKEN in step.live.annotations):
+        return step
+    try:
+        cleared = secrets.remove_annotation(cache.api, step.live, RESTART_TOKEN)
+    except ClusterError as error:
+        by_webhook = isinstance(error, Refused) and error.mentions("failed calling webhook")
+        if not (by_webhook or isinstance(error, Unreachable)):
+            return step
+        reason = f"its workloads are restarted, but {RESTART_TOKEN} could not be removed: {error}"
+        return step.ending(Action.FAILED, reason, CHECK_WEBHOOKS)
+    cache.inventory.note(step.live, cleared)
+    if cleared and (stuck := cleared.annotations.get(RESTART_TOKEN)):
+        cache.stuck_tokens[cleared.id] = stuck
+    return replace(step, live=cleared)

@@ -1,9 +1,12 @@
 """A webhook that hangs in one namespace is named, and delays no other."""
 
+import time
+
 import pytest
 
 from sandbox.process import eventually
-from tests.pruning.scenario import NEW, OLD
+from tests.pruning.scenario import NEW, OLD, OWNER
+from tests.support.daemon import Daemon
 
 NAMES = [f"s{number:02}" for number in range(40)]
 
@@ -50,3 +53,14 @@ def test_the_daemon_reports_it_goes_on_elsewhere_and_recovers(scenario, cluster,
         eventually(lambda: scenario.contents() == dict.fromkeys(NAMES, OLD))
     eventually(lambda: len(daemon.logs("written", action="create")) == len(NAMES) + 2)
     assert not daemon.logs("unreachable")
+
+
+def test_a_daemon_that_only_reports_finishes_its_pass_behind_a_slow_webhook(scenario, cluster):
+    for name in NAMES[:8]:
+        scenario.define(name)
+    with cluster.webhook(scenario.namespace) as webhook:
+        webhook.judge(lambda request: time.sleep(1.2))
+        daemon = Daemon(scenario.project)
+        eventually(lambda: webhook.reviews)
+        scenario.create("anchor", NEW, labels={OWNER: scenario.project.owner})  # Wakes it.
+        assert daemon.settle().actions().items() >= dict.fromkeys(NAMES[:8], "create").items()

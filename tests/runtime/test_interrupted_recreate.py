@@ -1,6 +1,7 @@
 """Whatever happens between a recreate's delete and its create, nothing is lost."""
 
 import signal
+import subprocess
 import time
 from concurrent.futures import Future
 
@@ -39,6 +40,8 @@ def test_the_daemon_outlasts_its_signals_and_its_timeout_to_finish_a_recreate(fr
         daemon.process.wait_for("finishing a recreate")
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             daemon.process.process.send_signal(number)
+        with pytest.raises(subprocess.TimeoutExpired):  # By now it would have ended otherwise.
+            daemon.process.wait(2)
         webhook.release()
         assert daemon.process.wait().exit_code == 0
     assert frozen.data("db") == NEW

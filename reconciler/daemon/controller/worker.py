@@ -129,9 +129,10 @@ class Worker:
         def publish_writes(report: ClusterReport) -> None:
             self._events.record(self._services.publisher.publish_writes(report), cache)
 
-        cache.dispatcher.background = Background(
-            self.loop.is_woken, self.loop.wake, self._guard.keep_guard, publish_writes
-        )
+        if context.options.apply:  # Dry runs make no progress, so their pass must be finished.
+            cache.dispatcher.background = Background(
+                self.loop.is_woken, self.loop.wake, self._guard.keep_guard, publish_writes
+            )
         with self._guard.one_pass(state):
             report = reconcile_cluster(cache, context, self._services.fleet_state)
         self._services.publisher.metrics.count_pass(report, time.monotonic() - began)

@@ -18,6 +18,11 @@ source:
     username: git                   # These three are for an https URL.
     token_file: git/token
     ca_file: git/ca.crt
+    github_app:                     # In place of username and token_file.
+      id: 123456
+      installation_id: 7890123
+      key_file: git/app.pem
+      api_url: https://git.example.com/api/v3
   verify:                           # Accept only signed commits. One of the two is enough.
     allowed_signers_file: git/allowed_signers
     pgp_keyring_file: git/signers.asc
@@ -109,7 +114,7 @@ notifications:
     url_file: slack.url
 
 commit_status:
-  kind: gitea                       # Or github, gitlab.
+  kind: gitea                       # Or github, gitlab, azure-devops, bitbucket, bitbucket-server.
   api_url: https://git.example.com/api/v1
   repository: platform/secrets
   token_file: git/status.token

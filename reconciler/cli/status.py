@@ -13,13 +13,14 @@ from reconciler.cli.inputs import selector_of
 from reconciler.cli.options import Options
 from reconciler.cli.output import show
 from reconciler.config.load import find_config
-from reconciler.daemon.notify.client import HttpFailure, read_line, send
+from reconciler.daemon.notify.client import read_line
 from reconciler.model.change import WRITES
 from reconciler.model.errors import ConfigError, Problem, ReconcilerError
 from reconciler.model.report import ClusterReport, ClusterState, Report
 from reconciler.model.usage import HealthState
 from reconciler.report.reader import from_document
 from reconciler.report.wording import short, some
+from reconciler.source.http_client import HttpFailure, send
 
 _POLL_SECONDS = 0.25
 _FETCH_SECONDS = 10  # However short --timeout is, the daemon gets this long to ask git.

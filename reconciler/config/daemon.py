@@ -46,11 +46,11 @@ class NotificationSettings(Section):
 
 
 class CommitStatusSettings(Section):
-    kind: Literal["github", "gitlab", "gitea"]
+    kind: Literal["github", "gitlab", "gitea", "azure-devops", "bitbucket", "bitbucket-server"]
     """The git host's API. Forgejo counts as `gitea`."""
     api_url: HttpUrl
     """Such as https://api.github.com, https://gitlab.com/api/v4 or https://HOST/api/v1."""
     repository: str
-    """OWNER/NAME."""
-    token_file: File
-    """A file that holds a token that may set commit statuses."""
+    """OWNER/NAME. For Azure DevOps and Bitbucket Server, PROJECT/NAME."""
+    token_file: File | None = None
+    """A file with a token that may set commit statuses. Default: `source.auth.github_app`."""

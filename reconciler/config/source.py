@@ -6,7 +6,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from reconciler.config.fields import Duration, File, RepoPath, Section, beside_config
+from reconciler.config.fields import Duration, File, HttpUrl, RepoPath, Section, beside_config
 
 _URL = re.compile(r"(?P<scheme>[A-Za-z][\w+.-]*)://(?:(?P<user>[^/]*)@)?")
 _SCP_LIKE = re.compile(r"[^/:]+:")
@@ -17,6 +17,17 @@ def check_ref(ref: str) -> str:
     if not _REF.fullmatch(ref):
         raise ValueError("must be the name of a branch or tag, or a commit id")
     return ref
+
+
+class GitHubAppSettings(Section):
+    id: Annotated[int, Field(gt=0)] | Annotated[str, Field(pattern=r"^[\w.]+$")]
+    """The app's ID, or its client ID."""
+    installation_id: Annotated[int, Field(gt=0)]
+    """The number at the end of the installation's address on GitHub."""
+    key_file: File
+    """The app's private key."""
+    api_url: HttpUrl | None = None
+    """Default: the API of the GitHub in `source.url`, or `commit_status.api_url` for statuses."""
 
 
 class AuthSettings(Section):
@@ -30,6 +41,8 @@ class AuthSettings(Section):
     """Token or password for an https URL. With one, redirects are refused."""
     ca_file: File | None = None
     """Certificate authorities to trust for an https URL."""
+    github_app: GitHubAppSettings | None = None
+    """Log in to an https URL as this app, in place of `token_file`."""
 
 
 class VerifySettings(Section):

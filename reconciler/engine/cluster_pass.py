@@ -86,7 +86,8 @@ def _duplicate_report(cluster: Cluster, duplicate: str) -> ClusterReport:
     first, second = sorted([cluster.name, duplicate])
     reason = (
         f"{first} and {second} are one cluster, so neither is written; "
-        "correct a kube context, or give them separate `namespaces`"
+        "correct a kube context, or give them separate `namespaces`. If they are two clusters at "
+        "one address, let both read a namespace that they share"
     )
     problems = (Problem(None, reason),)
     return ClusterReport(cluster.name, ClusterState.PAUSED, reason=reason, problems=problems)
@@ -281,6 +282,7 @@ class _Pass:
             warnings=(
                 *self.desired.warnings,
                 *self._expiry_warnings(changes),
+                *(Problem(None, f"{self.name}: {it}") for it in cache.api.warnings.take()),
                 *self.in_use.finish(self.steps),
                 *self.held_deletions.warnings,
                 *void_approvals(self._having([Action.HELD]), self.name),

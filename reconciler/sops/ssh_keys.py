@@ -47,7 +47,8 @@ def load_identity(pem: bytes) -> Any:
     is_openssh = b"BEGIN OPENSSH" in pem
     load = serialization.load_ssh_private_key if is_openssh else serialization.load_pem_private_key
     with suppress(TypeError, ValueError, UnsupportedAlgorithm, pyrage.IdentityError):
-        key = load(pem, None)
+        # It is the user's own key, and checking a large one's primes takes seconds.
+        key = load(pem, None, unsafe_skip_rsa_key_validation=True)
         if isinstance(key, rsa.RSAPrivateKey) and key.key_size > _PYRAGE_MAX_RSA_BITS:
             return LargeRsaIdentity(key)
         if isinstance(key, rsa.RSAPrivateKey | ed25519.Ed25519PrivateKey):

@@ -8,9 +8,7 @@ import shlex
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from ipaddress import ip_address
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from reconciler.config.source import AuthSettings
 from reconciler.formats.credentials import read_file, read_token
@@ -84,8 +82,8 @@ def transport_environment(url: str, auth: AuthSettings) -> Iterator[dict[str, st
             if auth.ca_file:
                 read_setting(auth.ca_file, "source.auth.ca_file")
                 env["GIT_SSL_CAINFO"] = str(auth.ca_file.absolute())
-            if auth.token_file:
-                config += _token_config(url, auth.username or "git", auth.token_file)
+            if auth.github_app or auth.token_file:
+                config += _token_config(url, auth)
         else:
             env |= user_entry(files)
             if auth.ssh_key_file or auth.known_hosts_file:
@@ -98,12 +96,17 @@ def transport_environment(url: str, auth: AuthSettings) -> Iterator[dict[str, st
         yield env
 
 
-def _token_config(url: str, username: str, token_file: Path) -> list[tuple[str, str]]:
-    if url.startswith("http:") and not _is_loopback(url):
-        raise SourceError(
-            "source.auth.token_file: a token is never sent over plain http; use an https URL"
-        )
-    token = read_lines(token_file, "source.auth.token_file").strip()
+def _token_config(url: str, auth: AuthSettings) -> list[tuple[str, str]]:
+    from reconciler.source import github_app, http_client  # urllib is slow to import.
+
+    field = "source.auth.github_app" if auth.github_app else "source.auth.token_file"
+    if http_client.is_cleartext(url):
+        raise SourceError(f"{field}: a token is never sent over plain http; use an https URL")
+    if auth.token_file and not auth.github_app:
+        username, token = auth.username or "git", read_lines(auth.token_file, field).strip()
+    else:
+        username = "x-access-token"
+        token = github_app.installation_token(auth, github_app.api_url_for(url)).encode()
     basic = base64.b64encode(username.encode() + b":" + token).decode()
     return [
         (f"http.{url}.extraHeader", ""),  # Empties the list that git's own config began.
@@ -112,14 +115,6 @@ def _token_config(url: str, username: str, token_file: Path) -> list[tuple[str, 
         (f"http.{url}.followRedirects", "false"),
         ("credential.helper", ""),
     ]
-
-
-def _is_loopback(url: str) -> bool:
-    try:
-        host = urlsplit(url).hostname or ""
-        return host == "localhost" or ip_address(host).is_loopback
-    except ValueError:
-        return False
 
 
 def _ssh_command(auth: AuthSettings, files: ExitStack) -> str:

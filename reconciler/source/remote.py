@@ -10,6 +10,7 @@ from reconciler.source.credentials import transport_environment
 from reconciler.source.listing import path_text
 from reconciler.source.process import CommandFailed, Runner
 
+_TOKEN_REFUSED = r"Authentication failed|could not read (Username|Password)|returned error: 40[13]"
 # The first match wins. The server's own words are never passed on: they could echo a token.
 _CAUSES = {
     r"No user exists for uid": (
@@ -29,7 +30,7 @@ _CAUSES = {
         "authentication failed; check that source.auth.ssh_key_file has no passphrase "
         "and may read the repo"
     ),
-    r"Authentication failed|could not read (Username|Password)|returned error: 40[13]": (
+    _TOKEN_REFUSED: (
         "authentication failed; check source.auth.token_file and source.auth.username"
     ),
     r"returned error: 30\d": (
@@ -67,11 +68,25 @@ class Remote:
                 return self.runner.run(command, env=env)
             except CommandFailed as error:
                 stderr = error.stderr
+        if (app := self.auth.github_app) and re.search(_TOKEN_REFUSED, stderr):
+            from reconciler.source.github_app import forget_tokens
+
+            forget_tokens()
+            raise Unavailable(
+                f"cannot fetch {self.url}: the token of GitHub App {app.id} was refused; "
+                "install the app on this repo, with read access to its contents"
+            )
         for pattern, cause in _CAUSES.items():
             if re.search(pattern, stderr):
                 raise Unavailable(f"cannot fetch {self.url}: {cause}")
         own_words = re.sub(r"(?m)^(remote:|fatal: remote error:).*", "the server refused", stderr)
         raise CommandFailed(f"cannot fetch {self.url}: git", own_words)
+
+    def head(self) -> str | None:
+        """Returns the full name of the remote's default branch."""
+        command = ["git", "--git-dir=/dev/null", "ls-remote", "--symref", "--", self.url, "HEAD"]
+        found = re.match(r"ref: (\S+)\tHEAD", path_text(self.run(command)))
+        return found[1] if found else None
 
     def refs(self) -> dict[str, str]:
         """Returns the remote's object ids by full ref name. Ignores any local repo's config."""

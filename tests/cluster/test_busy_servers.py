@@ -8,8 +8,11 @@ import pytest
 import yaml
 
 from reconciler.cluster import api
+from sandbox.client import unique
+from sandbox.process import eventually
 from sandbox.proxy import Answer, Forward
 from tests.cluster.gateways import http_connect, tunnel
+from tests.fleet.helpers import messages
 from tests.support.cluster import rule
 
 
@@ -67,6 +70,52 @@ def test_a_list_that_expires_half_way_starts_again(proxied, proxy, cluster, monk
     assert proxied.apply().actions() == {"s0": "create"} | {
         f"s{n}": "unchanged" for n in (1, 2, 3, 4)
     }
+
+
+def test_a_policys_warnings_are_reported_without_any_value(project, cluster):
+    name, namespace = unique("warn"), project.namespace
+    base = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolic"
+    secrets = {
+        "apiGroups": [""],
+        "apiVersions": ["v1"],
+        "resources": ["secrets"],
+        "operations": ["*"],
+    }
+    quoted = " + ' ' + ".join(
+        f"({it} == null ? '' : string({it}.data.a))" for it in ("object", "oldObject")
+    )
+    policy = {
+        "matchConstraints": {
+            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}},
+            "resourceRules": [secrets],
+        },
+        "validations": [
+            {"expression": "false", "messageExpression": f"'needs \"team\" ' + {quoted}"}
+        ],
+    }
+    cluster.create(f"{base}ies", {"metadata": {"name": name}, "spec": policy})
+    binding = {"policyName": name, "validationActions": ["Warn"]}
+    cluster.create(f"{base}ybindings", {"metadata": {"name": name}, "spec": binding})
+    project.configure(prune={"secrets": "delete"})
+    project.write(
+        "b.yaml", project.secret("other", {"a": "kept"}, namespace=cluster.create_namespace())
+    )
+    define(project, 2, a="first")
+    eventually(lambda: "needs" in messages(project.preview(), "warnings"), what="the policy")
+    results = [project.apply()]
+    define(project, 2, a="second")
+    results += [project.preview(), project.apply()]
+    project.remove("a.yaml")
+    results += [project.preview(), project.apply()]
+    cluster.delete(f"{base}ybindings/{name}")
+    cluster.delete(f"{base}ies/{name}")
+    for result in results:
+        assert result.exit_code == 0
+        assert f"one: the server warns about {namespace}/s0 and 1 more: " in messages(
+            result, "warnings"
+        )
+        assert 'needs "team" [redacted]' in messages(result, "warnings")
+        assert not any(it in result.output for it in ("first", "second", "Zmlyc3Q", "c2Vjb25k"))
 
 
 @pytest.mark.parametrize("readable", ["namespaces", "secrets", "nothing"])

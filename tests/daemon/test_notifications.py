@@ -6,10 +6,12 @@ import pytest
 
 from reconciler.config.settings import Settings
 from reconciler.daemon.notify import commit_status
+from reconciler.daemon.notify.git_hosts import set_status
 from reconciler.daemon.state import DaemonState
 from reconciler.engine.fleet import Cluster, Fleet
 from reconciler.model.report import ClusterReport, ClusterState, Report
 from reconciler.model.target import Target
+from reconciler.source.http_client import HttpFailure
 from sandbox.process import eventually
 from sandbox.proxy import Answer
 from tests.daemon.receiver import URL_SECRET
@@ -143,6 +145,7 @@ def test_commit_statuses_have_the_hosts_shape(scenario, project, receiver, kind,
     (post,) = eventually(lambda: host.posts)
     assert (post.path, post.headers["Authorization"]) == (path + project.commit(), "Bearer sesame")
     context = {field: f"secret-reconciler/{project.owner}"}
+    context |= {"ref": "main"} if kind == "gitlab" else {}
     assert post.body == {"state": "success", "description": "Applied to 1 cluster", **context}
 
     scenario.annotate("suspend", "true")
@@ -152,6 +155,48 @@ def test_commit_statuses_have_the_hosts_shape(scenario, project, receiver, kind,
     assert [it.body for it in host.posts[1:]] == [
         {"state": bad, "description": description, **context}
     ]
+
+
+@pytest.mark.parametrize(
+    ("kind", "path", "authorization", "fields"),
+    [
+        (
+            "azure-devops",
+            "/My%20Team/_apis/git/repositories/db/commits/abc/statuses?api-version=7.0",
+            "Basic OnNlc2FtZQ==",
+            {"state": "failed", "context": {"genre": "secret-reconciler", "name": "n" * 63}},
+        ),
+        (
+            "bitbucket",
+            "/repositories/My%20Team/db/commit/abc/statuses/build",
+            "Bearer sesame",
+            {"state": "FAILED", "url": "https://bitbucket.org/My%20Team/db/commits/abc"},
+        ),
+        (
+            "bitbucket-server",
+            "/projects/My%20Team/repos/db/commits/abc/builds",
+            "Bearer sesame",
+            {"state": "FAILED", "name": f"secret-reconciler/{'n' * 63}"},
+        ),
+    ],
+)
+def test_statuses_for_azure_devops_and_bitbucket(
+    receiver, tmp_path, kind, path, authorization, fields
+):
+    host, token = receiver(), tmp_path / "token"
+    token.write_text("sesame\n")
+    entry = {"kind": kind, "api_url": host.url, "repository": "My Team/db", "token_file": token}
+    settings = Settings(commit_status=entry)
+    arguments = settings.commit_status, settings.source, f"secret-reconciler/{'n' * 63}", "abc"
+    set_status(*arguments, False, "why")
+    (post,) = host.posts
+    assert (post.path, post.headers["Authorization"]) == (path, authorization)
+    assert post.body.items() >= (fields | {"description": "why"}).items()
+    assert len(post.body.get("key", "")) == 40 * kind.startswith("bitbucket")
+
+    host.answers = [lambda it: it.answer(203, [("Content-Type", "text/html")], b"")]
+    with pytest.raises(HttpFailure, match="sign-in page"):
+        set_status(*arguments, True, "")
 
 
 def test_a_status_waits_for_discovery_and_is_set_again_by_a_leader_that_returns(

@@ -193,3 +193,17 @@ def test_a_push_to_a_real_gitea_arrives_and_can_be_fetched(hook, tmp_path):
         with GitSource(SourceSettings(url=url, auth={"token_file": gitea.token_file})) as source:
             assert source.fetch().revision == commit
         assert gitea.statuses("secrets", commit) == []
+
+
+def test_azure_devops_sends_the_secret_as_a_basic_password(hook):
+    def basic(pair):
+        return hook.send({"Authorization": f"Basic {base64.b64encode(pair.encode()).decode()}"})
+
+    pairs = [f"azure:{SECRET}", f":{SECRET}", f"{SECRET}:", "azure:wrong"]
+    assert [*map(basic, pairs), hook.send({"Authorization": "Basic é"})] == [
+        202,
+        202,
+        401,
+        401,
+        401,
+    ]

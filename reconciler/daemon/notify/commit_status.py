@@ -2,18 +2,17 @@
 
 import logging
 from collections.abc import Callable
-from urllib.parse import quote
 
 from reconciler.backoff import Backoff
-from reconciler.config.daemon import CommitStatusSettings
 from reconciler.daemon.loop import Loop
-from reconciler.daemon.notify.client import HttpFailure, read_line, send
+from reconciler.daemon.notify.git_hosts import set_status
 from reconciler.daemon.state import DaemonState
 from reconciler.daemon.status.store import StatusStore
 from reconciler.model.change import NEEDS_ATTENTION
 from reconciler.model.errors import ReconcilerError
 from reconciler.model.report import ClusterState, Report
 from reconciler.report.wording import count
+from reconciler.source.http_client import HttpFailure
 
 _GATHER_SECONDS = 0.5
 # The host will never take this one, as when a commit has GitHub's limit of 1,000 statuses.
@@ -52,7 +51,8 @@ class CommitStatus:
         if not verdict or (host, verdict) == self._posted:
             return None
         try:
-            _send(host, f"secret-reconciler/{state.settings.name}", *verdict)
+            context = f"secret-reconciler/{state.settings.name}"
+            set_status(host, state.settings.source, context, *verdict)
         except ReconcilerError as error:
             remedy = "Check commit_status: its api_url, its repository, and what its token may do."
             facts = {"reason": str(error), "remedy": remedy}
@@ -99,16 +99,3 @@ def _verdict(report: Report, state: DaemonState) -> tuple[str, bool, str] | None
         not wrong,
         "; ".join(wrong) or f"Applied to {count(len(reached), 'cluster')}",
     )
-
-
-def _send(
-    host: CommitStatusSettings, context: str, commit: str, succeeded: bool, text: str
-) -> None:
-    token, base = read_line(host.token_file, "commit_status.token_file"), host.api_url.rstrip("/")
-    if host.kind == "gitlab":
-        url = f"{base}/projects/{quote(host.repository, safe='')}/statuses/{commit}"
-        body = {"state": "success" if succeeded else "failed", "name": context}
-    else:
-        url = f"{base}/repos/{quote(host.repository)}/statuses/{commit}"
-        body = {"state": "success" if succeeded else "failure", "context": context}
-    send(url, {**body, "description": text}, {"Authorization": f"Bearer {token}"})

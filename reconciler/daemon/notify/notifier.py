@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from functools import partial
 
 from reconciler.config.daemon import NotificationSettings
-from reconciler.daemon.notify.client import HttpFailure, check_url, read_line, send
+from reconciler.daemon.notify.client import read_line
 from reconciler.daemon.notify.queue import BatchQueue
 from reconciler.daemon.state import DaemonState
 from reconciler.daemon.status.transitions import Kind, Transition
@@ -14,6 +14,7 @@ from reconciler.model.change import DELETIONS, Action
 from reconciler.model.errors import Problem, ReconcilerError
 from reconciler.report.escape import printable
 from reconciler.report.wording import some, timestamp
+from reconciler.source.http_client import HttpFailure, check_url, send
 
 _PAUSES = (1, 4, 15, 60)  # Between the tries to deliver one message.
 _SLACK_LINES = 20

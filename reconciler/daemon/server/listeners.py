@@ -6,8 +6,8 @@ from wsgiref.types import WSGIApplication
 
 from reconciler.config.fields import Address
 from reconciler.config.settings import Settings
-from reconciler.daemon.notify.client import is_loopback
 from reconciler.daemon.server.http import Listener
+from reconciler.source.http_client import is_loopback
 
 log = logging.getLogger(__name__)
 

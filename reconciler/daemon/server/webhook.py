@@ -88,10 +88,21 @@ def _judge(environ: WSGIEnvironment, secret: bytes) -> str:
     if declared and size != declared:
         return "malformed"
     # Digests are compared, so that the time taken does not reveal the secret's length either.
-    token = hashlib.sha256(_raw(environ.get("HTTP_X_GITLAB_TOKEN", ""))).digest()
-    has_token = hmac.compare_digest(token, hashlib.sha256(secret).digest())
+    has_token = any(
+        hmac.compare_digest(hashlib.sha256(token).digest(), hashlib.sha256(secret).digest())
+        for token in (_raw(environ.get("HTTP_X_GITLAB_TOKEN", "")), _basic_password(environ))
+    )
     is_authentic = secret and (has_token or any(claim.holds() for claim in claims))
     return "accepted" if is_authentic else "unauthorized"
+
+
+def _basic_password(environ: WSGIEnvironment) -> bytes:
+    """Azure DevOps signs nothing, and sends the secret in this way."""
+    scheme, _, encoded = environ.get("HTTP_AUTHORIZATION", "").partition(" ")
+    with suppress(ValueError):
+        if scheme.lower() == "basic":
+            return base64.b64decode(encoded).partition(b":")[2]
+    return b""
 
 
 def _hex_claims(environ: WSGIEnvironment, secret: bytes) -> list[_Claim]:

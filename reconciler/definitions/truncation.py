@@ -49,22 +49,22 @@ def shape_of(text: str) -> Shape:
     if text.lstrip().startswith("{"):
         return Shape.COMPLETE if text.rstrip().endswith("}") else Shape.STUB
     is_terminated = text.endswith("\n")
-    if _SECRET_KIND.search(last):
+    if "Secret" in last and _SECRET_KIND.search(last):
         if not _SECTION.search(last):
             return Shape.VALUELESS if is_terminated and _PURPOSE.search(last) else Shape.STUB
-    elif (lines := _CONTENT_LINE.findall(last)) and all(map(_starts_a_secret, lines)):
+    elif _CONTENT_LINE.search(last) and all(map(_starts_a_secret, _CONTENT_LINE.finditer(last))):
         return Shape.STUB
     return Shape.COMPLETE if is_terminated else Shape.UNTERMINATED
 
 
 def _ends_without_values(text: str) -> bool:
-    return bool(
+    return "Secret" in text and bool(
         _BLANK_SECTION.search(text) and _SECRET_KIND.search(text) and not _VALUES.search(text)
     )
 
 
-def _starts_a_secret(line: str) -> bool:
-    return any(it.startswith(line.rstrip()) for it in _FIRST_LINES)
+def _starts_a_secret(line: re.Match[str]) -> bool:
+    return any(it.startswith(line[0].rstrip()) for it in _FIRST_LINES)
 
 
 def has_lost_content(new: str, old: str) -> bool:

@@ -12,7 +12,10 @@ from reconciler.model.identity import SecretId
 
 _PURPOSE = "unread Secrets"
 _MISNAMED = "its name does not end in .yaml, .yml or .json; rename it"
-_IGNORED = "`source.ignore`, .gitignore or .sourceignore matches it; change that rule"
+_IGNORED = (
+    "`source.ignore`, .gitignore, or Flux's or Argo CD's choice of files leaves it out; "
+    "change that rule"
+)
 _FOLLOWED_GROUPS = ("kustomize.toolkit.fluxcd.io/", "argoproj.io/")
 
 
@@ -58,7 +61,13 @@ def unread_secrets(
 
 def _read(path: str, raw: bytes, misnamed: bool, allow_plaintext: bool) -> UnreadSecrets | None:
     text = detect.loose_text(raw)
-    if not (detect.text_shows_secret(text) or any(it in text for it in _FOLLOWED_GROUPS)):
+    # sops encrypts a file such as db.yaml.enc as one piece, which hides what it holds.
+    is_opaque = detect.ENVELOPE in text and any(
+        f"{it}." in path.rpartition("/")[2] for it in detect.EXTENSIONS
+    )
+    if not (
+        is_opaque or detect.text_shows_secret(text) or any(it in text for it in _FOLLOWED_GROUPS)
+    ):
         return None
     message = (
         f"it may define Secrets, but is not read, because {_MISNAMED if misnamed else _IGNORED}, "
@@ -67,7 +76,8 @@ def _read(path: str, raw: bytes, misnamed: bool, allow_plaintext: bool) -> Unrea
     try:
         file = sops.parse(path, raw, "json" if text.lstrip().startswith("{") else "yaml")
     except Unreadable:
-        return None  # Such as a template, or a page with an example.
+        # Otherwise it is a template, or a page with an example.
+        return UnreadSecrets(Problem(path, message), None) if is_opaque else None
     documents = file.visible()
     claims = [
         detect.claim_of(body)
@@ -82,6 +92,7 @@ def _read(path: str, raw: bytes, misnamed: bool, allow_plaintext: bool) -> Unrea
         if str(body.get("apiVersion")).startswith(_FOLLOWED_GROUPS)
         and isinstance(metadata := body.get("metadata"), dict)
     )
-    if file.encrypted and not all(claims):
+    is_one_piece = is_opaque and not any("kind" in it for it in detect.manifests(documents))
+    if is_one_piece or (file.encrypted and not all(claims)):
         return UnreadSecrets(Problem(path, message), None)
     return UnreadSecrets(Problem(path, message), named, objects, misnamed and file.encrypted)

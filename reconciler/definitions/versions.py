@@ -80,7 +80,7 @@ class Versions:
         for start in range(0, len(trails), _BATCH):
             found |= self._judge(trails[start : start + _BATCH], error)
         for path, past in found.items():
-            if not past.is_unknown or (shapes[path] < Shape.STUB and not past.error):
+            if not past.is_unknown or (shapes[path] is Shape.COMPLETE and not past.error):
                 self._files.remember(path, _PAST, past)
             elif not past.error:
                 self._unknown[path] = past

@@ -5,7 +5,7 @@ import shutil
 import pytest
 import yaml
 
-from tests.follow.repos import add_secret, flux_object, follow_flux
+from tests.follow.repos import add_secret, application, flux_object, follow_argocd, follow_flux
 from tests.support.daemon import Daemon, configure_daemon
 from tests.support.project import eventually
 
@@ -279,12 +279,58 @@ def test_a_file_renamed_to_an_unread_extension_holds_what_it_names(project, layo
     project.apply()
     path = "prod/db.yaml"
     project.remove("prod/spare.yaml")
-    for renamed in ("prod/db.yaml.enc", "prod/db.ymal", "prod/db"):
+    for renamed in (
+        "prod/db.yaml.enc",
+        "prod/db.ymal",
+        "prod/db",
+        *["prod/db.json"][: layout is followed],
+    ):
         project.git("mv", path, path := renamed)
         result = project.apply()
         assert (result.exit_code, data(project, "db"), data(project, "only")) == (1, PROD, PROD)
         assert renamed in result.change("only")["reason"]
     assert data(project, "spare") is None
+
+
+def test_a_file_that_is_encrypted_as_one_piece_may_define_any_secret_of_its_layer(applied):
+    before = state(applied)
+    applied.write_plain(".sops.yaml", f"creation_rules: [age: {applied.recipient}]\n")
+    applied.write_plain(
+        "prod/all.yaml.enc", applied.encrypt("a.enc", yaml.dump(applied.secret("db")))
+    )
+    applied.remove("prod/db.yaml")
+    assert (applied.apply().exit_code, state(applied)) == (1, before)
+
+
+def test_argo_cds_directory_source_holds_an_emptied_or_excluded_file(project):
+    project.configure(prune={"secrets": "delete"})
+    for name in ("db", "other"):
+        add_secret(project, "apps/a", name)
+    follow_argocd(project, application("a", directory={"exclude": "*.local.yaml"}))
+    project.apply()
+    project.git("mv", "apps/a/db.sops.yaml", "apps/a/db.local.yaml")
+    assert (project.apply().exit_code, names(project)) == (1, {"db", "other"})
+    project.git("mv", "apps/a/db.local.yaml", "apps/a/db.sops.yaml")
+    project.write_plain("apps/a/db.sops.yaml", "")
+    assert (project.apply().exit_code, names(project)) == (1, {"db", "other"})
+
+
+def test_a_cut_env_file_is_held_with_or_without_history(project):
+    generator = {"name": "db", "namespace": project.namespace, "envs": ["db.env"]}
+    project.write_plain("kustomization.yaml", yaml.dump({"secretGenerator": [generator]}))
+    project.configure(kustomize={"name_hash": False})
+    project.write_plain(".sops.yaml", f"creation_rules: [age: {project.recipient}]\n")
+    whole = project.encrypt("db.env", "password=prod\n")
+    project.write_plain("db.env", whole)
+    project.apply()
+    for _ in ("with history", "without"):
+        for end in (4, 9, 11, 40):
+            project.write_plain("db.env", whole[:end])
+            assert (from_worktree(project).exit_code, data(project, "db")) == (
+                1,
+                {"password": "prod"},
+            )
+        shutil.rmtree(project.repo / ".git", ignore_errors=True)
 
 
 def test_a_renamed_flux_object_holds_the_secrets_that_it_delivered(project):

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from reconciler.config.fleet import LayerSettings
 from reconciler.config.settings import Settings
 from reconciler.definitions.contents import Claim, Contents, Definition, Fault
-from reconciler.definitions.detect import EXTENSIONS
 from reconciler.definitions.files import Files
 from reconciler.definitions.follow.builds import Builds, Built, Request
 from reconciler.definitions.follow.repos import ThisRepo
@@ -174,7 +173,13 @@ class Tree:
                 path
                 for folder, hides in self._folders.items()
                 for path in self.layer.files.below(folder)
-                if path not in self.reached and (not path.endswith(EXTENSIONS) or hides(path))
+                if path not in self.reached
+                # In a subfolder, a manifest may be left out on purpose, or be another object's.
+                and (
+                    not path.endswith((".yaml", ".yml"))
+                    or hides(path)
+                    or path.rpartition("/")[0] == folder
+                )
             ),
         )
 

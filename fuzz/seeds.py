@@ -202,6 +202,7 @@ users:
     token: t
     username: me
     password: p
+    as: other
     as-groups: [g]
     client-certificate-data: aGk=
     client-key-data: aGk=

@@ -29,6 +29,7 @@ from reconciler.definitions.truncation import has_lost_content, shape_of
 from reconciler.formats import json as json_format
 from reconciler.formats.text import decode
 from reconciler.formats.yaml import load_documents
+from reconciler.model import limits
 from reconciler.model.errors import Unreadable
 from reconciler.model.record import NewerRecord, Record
 from reconciler.model.selector import Selector
@@ -102,7 +103,7 @@ def _tree(sealed, top, follow, raw):
     files = {top: first}
     for section in rest:
         path, _, content = section.partition(b"\n")
-        files[path.decode(errors="replace")] = content
+        files[path[: limits.PATH_CHARACTERS].decode(errors="replace")] = content
     return _compose(files | sealed, follow)
 
 

@@ -4,6 +4,8 @@ MIB = 1024 * 1024
 
 FILE_BYTES = 16 * MIB
 FILES = 200_000
+PATH_CHARACTERS = 4_096
+AGE_KEY_CHARACTERS = 8_192  # The age library parses a header in quadratic time.
 YAML_DEPTH = 100
 YAML_NODES = 1_000_000  # In one file, after its aliases are expanded.
 KUSTOMIZATION_DEPTH = 50

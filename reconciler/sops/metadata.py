@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from reconciler.formats.scalars import rfc3339
+from reconciler.model import limits
 from reconciler.model.errors import Unreadable
 from reconciler.sops.selection import Selection, read_selection
 
@@ -135,6 +136,8 @@ def _read_key(kind: str, entry: Mapping[str, Any]) -> WrappedKey:
     enc, context = entry.get("enc") or "", entry.get("context") or {}
     if not isinstance(enc, str) or not isinstance(context, dict):
         raise damaged(f"has a malformed entry under {kind}")
+    if kind == "age" and len(enc) > limits.AGE_KEY_CHARACTERS:
+        raise damaged(f"has an age entry of more than {limits.AGE_KEY_CHARACTERS:,} characters")
     names = tuple([str(entry.get(field) or "") for field in KINDS[kind]])
     return WrappedKey(kind, names, enc, tuple([(k, str(v)) for k, v in context.items()]))
 

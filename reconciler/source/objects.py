@@ -147,6 +147,11 @@ class Objects:
     def _add(self, listing: Listing, files: list[tuple[str, bytes, str]]) -> None:
         targets = self.read({blob for _, mode, blob in files if mode == LINK_MODE})
         for path, mode, blob in files:
+            if len(path) > limits.PATH_CHARACTERS:
+                raise SourceError(
+                    f"a path has more than {limits.PATH_CHARACTERS:,} characters; "
+                    "remove that file from the repo"
+                )
             if mode != LINK_MODE:
                 listing.add(path, SUBMODULE if mode == SUBMODULE_MODE else Entry(blob))
             elif isinstance(target := targets[blob], bytes):

@@ -10,6 +10,7 @@ from fuzz.oracle import CANARY, refusing
 from fuzz.seeds import sealed_files, seeds
 from fuzz.speed import check_growth
 from fuzz.targets import targets
+from reconciler import sops
 from reconciler.model.errors import Unreadable
 
 NAMES = list(targets({}))
@@ -57,8 +58,16 @@ def test_the_fuzzer_fails_on_a_quadratic_parser():
         ("manifest", ANNOTATED + "clusters: 'a=", " ", "('}}"),
         ("kustomization", "resources: ['", "@", "']"),
         ("kustomization", "resources: [a]\n==> a\n", "kind:&", ""),
+        ("kustomization", "secretGenerator:\n", "- {name: a}\n", ""),
         ("config", "request_timeout: '", "0", "'"),
     ],
 )
 def test_inputs_that_were_once_slow_take_linear_time(name, before, piece, after):
     check_growth(targets({})[name], before.encode(), piece.encode(), after.encode())
+
+
+def test_a_long_age_entry_is_refused_before_it_is_parsed():
+    raw = sealed_files()["sealed.yaml"]
+    line = re.search(rb"FILE-----\n(.*\n)", raw)[1]
+    with pytest.raises(Unreadable, match="age entry of more than 8,192 characters"):
+        sops.parse("a.yaml", raw.replace(line, line * 200))

@@ -165,7 +165,7 @@ def encoded(value: str, *, wrap: bool) -> str:
 
 def absorb(new: Resource, resources: ResourceSet, reader: Reader) -> None:
     """Add a generated Secret, or merge it into or put it in place of the one that it names."""
-    matches = resources.find(new.id)
+    matches = resources.find(new.id, until_clash=True)
     reader.visits.spend(size_of(new.body) + sum(size_of(each.body) for each in matches))
     if len(matches) == 1 and new.behavior:
         if reader.options.is_followed and new.behavior == "merge":

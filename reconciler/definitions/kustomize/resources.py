@@ -166,8 +166,22 @@ class ResourceSet:
             {each: None for bucket in buckets for each in bucket if each in self._resources}
         )
 
-    def find(self, wanted: SecretId) -> list[Resource]:
-        return [each for each in self._known_as(wanted) if wanted in (each.id, *each.former)]
+    def find(self, wanted: SecretId, *, until_clash: bool = False) -> list[Resource]:
+        """Returns the objects that have this identity or had it, the newest first.
+
+        `until_clash` stops at two blocked duplicates, of which there may be thousands.
+        """
+        found = []
+        for each in self._known_as(wanted):
+            if wanted in (each.id, *each.former):
+                found.append(each)
+                if (
+                    until_clash
+                    and len(found) == 2
+                    and all(it.faults and it.id == wanted for it in found)
+                ):
+                    break
+        return found
 
     def add(self, resource: Resource) -> None:
         own = resource.id

@@ -20,6 +20,7 @@ _BLANK_SECTION = re.compile(rf"^(?:data|stringData):{_FILLER}(?:\Z|sops:)", re.M
 _VALUES = re.compile(r"^(?:data|stringData): *+(?:\n++ ++\S|\{ *+[^\s}])", re.MULTILINE)
 _PURPOSE = re.compile(r"(?:labels|annotations|ownerReferences|\$patch):\s++\S")
 _STRUCTURE = re.compile(r"^(?:---|(?:apiVersion|kind|metadata|data|stringData):)", re.MULTILINE)
+_ENV_START = re.compile(r"[\w.-]++(=)?")  # A dotenv file that stops before its first value.
 _FIRST_LINES = ("apiVersion: v1", "kind: Secret", "metadata:")
 
 
@@ -54,6 +55,8 @@ def shape_of(text: str) -> Shape:
             return Shape.VALUELESS if is_terminated and _PURPOSE.search(last) else Shape.STUB
     elif _CONTENT_LINE.search(last) and all(map(_starts_a_secret, _CONTENT_LINE.finditer(last))):
         return Shape.STUB
+    if first_key := _ENV_START.fullmatch(text):
+        return Shape.STUB if first_key[1] else Shape.VALUELESS
     return Shape.COMPLETE if is_terminated else Shape.UNTERMINATED
 
 

@@ -281,4 +281,6 @@ def _text(given: object, field: str) -> str:
 
 
 def _quoted(key: str) -> str:
+    if isinstance(key, SecretText):
+        return "from an encrypted variable"
     return f'"{identity.name_part(key)}"'

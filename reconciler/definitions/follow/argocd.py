@@ -55,6 +55,7 @@ class _Walk:
         self._clusters = self._known_clusters()
         self._queue: deque[tuple[Node, Field]] = deque()
         self._revisions: set[str] = set()  # Those that the root objects name.
+        self._knows_repo = False  # A root object names this repo, so `repo` is right.
 
     def run(self) -> None:
         root = Node((self._layer.title,), self._layer.path or ".")
@@ -109,6 +110,7 @@ class _Walk:
             for source in _sources(top["spec"]["template"]["spec"] or top["spec"])
             if self._layer.repo.has_url(text_of(source["repoURL"].value))
         }
+        self._knows_repo = bool(revisions)
         self._revisions = revisions if len(revisions) == 1 else set()
 
     def _add_objects(self, node: Node, built: Built, namespace: str) -> None:
@@ -128,6 +130,9 @@ class _Walk:
                 top.value, self._layer.files, self._layer.repo.has_url, self._clusters
             )
         except Unreadable as error:
+            if self._knows_repo and self._is_for_elsewhere(top["spec"]):
+                self.tree.skip(node, "skipped, because it delivers only charts or other repos")
+                return
             raise Broken(node.file, str(error)) from None
         self.tree.reached |= expansion.reached
         if not expansion.applications:
@@ -138,6 +143,15 @@ class _Walk:
             made = Field(node.file, "spec.template", application)
             name = made["metadata"]["name"].text()
             self._queue.append((node.child(APPLICATION.name, namespace, name, node.file), made))
+
+    def _is_for_elsewhere(self, spec: Field) -> bool:
+        """Whether each Application of a set would be skipped, whatever its generators give."""
+        if spec["templatePatch"] or "'template':" in str(spec["generators"].value):
+            return False
+        sources = _sources(spec["template"]["spec"])
+        urls = [it["repoURL"].text() for it in sources if not it["chart"]]
+        has_url = self._layer.repo.has_url
+        return bool(sources) and all(it and "{{" not in it and not has_url(it) for it in urls)
 
     def _visit(self, node: Node, top: Field) -> None:
         spec = top["spec"]

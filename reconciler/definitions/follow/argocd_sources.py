@@ -40,9 +40,9 @@ def request_for(
         return any(join(folder, name) in files.snapshot.entries for name in names)
 
     source = _with_overrides(source, folder, environment["ARGOCD_APP_NAME"], files)
-    chosen = [
-        it for it in ("helm", "plugin", "kustomize", "directory") if source[it].value is not None
-    ]
+    # Argo CD drops options that are all blank, but a blank `plugin` asks it to find one.
+    chosen = [it for it in ("helm", "kustomize", "directory") if _is_set(source[it].value)]
+    chosen += ["plugin"] * (source["plugin"].value is not None)
     is_kustomized = has(*KUSTOMIZATION_NAMES) and "directory" not in chosen
     if "helm" in chosen or (not chosen and has("Chart.yaml")):
         raise NotFollowed("skipped, because charts are not rendered; its Secrets stay with Argo CD")
@@ -56,6 +56,10 @@ def request_for(
         return Request(folder, source["path"], OPTIONS, edit)
     listing = manifests_among(list(_directory(source["directory"], folder, files)), files)
     return Request(folder, source["path"], OPTIONS, listing=listing)
+
+
+def _is_set(option: object) -> bool:
+    return any(map(_is_set, option.values())) if isinstance(option, dict) else bool(option)
 
 
 def manifests_among(paths: list[str], files: Files) -> tuple[str, ...]:

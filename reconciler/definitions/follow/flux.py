@@ -24,6 +24,12 @@ from reconciler.definitions.follow.flux_artifacts import (
     artifact_of,
     artifact_refs,
 )
+from reconciler.definitions.follow.flux_outside import (
+    GIT,
+    KUSTOMIZATION,
+    source_outside,
+    with_parent_checked,
+)
 from reconciler.definitions.follow.flux_specs import (
     SourceRef,
     folder_of,
@@ -45,9 +51,6 @@ from reconciler.model.identity import VariableSource
 from reconciler.model.value import text_of
 from reconciler.model.wanted import VariableValues
 
-KUSTOMIZATION = Kind("Kustomization", "kustomize.toolkit.fluxcd.io")
-
-_GIT = Kind("GitRepository", "source.toolkit.fluxcd.io")
 _RESOURCE_SET = Kind("ResourceSet", "fluxcd.controlplane.io")
 _BOOTSTRAP = "flux-system"
 _WALKS = 20
@@ -83,7 +86,7 @@ def follow_flux(
         walk.run()
         if walk.is_settled():
             if not (needed := sources.not_in_tree() - live.keys()):
-                return walk.tree.contents(), live
+                return walk.contents(), live
             live |= read_live(needed)
         learned = walk.learned
     message = "its variables keep changing one another; remove the circle among their sources"
@@ -113,6 +116,27 @@ class _Walk:
         while self._queue:
             child = self._queue.popleft()
             self.tree.attempt(child.node, partial(self._visit, child))
+        for ref in dict.fromkeys(ref for ref, _ in self._sources_used):
+            is_unknown = ref.kind == GIT.name and ref not in self.learned.sources
+            if not is_unknown or ref.name == _BOOTSTRAP:
+                continue
+            if found := source_outside(ref, layer.files, self.tree.reached):
+                self.learned.sources[ref] = found
+
+    def contents(self) -> Contents:
+        layer, own = self._layer, self._own_source()
+        with suppress(Broken):  # Flux refuses such a source.
+            source = self.learned.sources.get(own) if own.kind == GIT.name else None
+            if source and not layer.repo.has_revision(revision_of(source)):
+                cause = (
+                    "it is not on the default branch, so Flux may deliver other values; "
+                    "set `source.ref` to its `ref`"
+                )
+                self.tree.note(f"{GIT.name} {own.name}", cause, warn=True)
+        contents = self.tree.contents()
+        if self.learned.own:
+            return contents
+        return with_parent_checked(contents, layer.path, layer.files)
 
     def is_settled(self) -> bool:
         return (
@@ -148,7 +172,7 @@ class _Walk:
     def _visit_source(self, child: _Object, ref: SourceRef, artifact: Artifact | None) -> None:
         """`ref` is the object's source, or the one that its artifact is cut from."""
         node, _, spec = child
-        source = self._source(ref) if ref.kind == _GIT.name else None
+        source = self._source(ref) if ref.kind == GIT.name else None
         is_bootstrap = ref.name == _BOOTSTRAP or ref == self._own_source()
         is_by_url = source is not None and self._layer.repo.has_url(source["url"].text())
         root = self._root if is_bootstrap else ""
@@ -225,9 +249,9 @@ class _Walk:
             self._add_config_maps(node, built, variables)
 
     def _add_objects(self, node: Node, namespace: str, built: Built, variables: Variables) -> None:
-        for resource in self.tree.objects(node, _GIT, built).output.resources:
+        for resource in self.tree.objects(node, GIT, built).output.resources:
             top = Field(resource.file, "", variables.fill(resource.body).body)
-            ref = SourceRef(_GIT.name, *_identity(top, namespace))
+            ref = SourceRef(GIT.name, *_identity(top, namespace))
             self.learned.sources.setdefault(ref, top["spec"])
         for resource in self.tree.objects(node, GENERATOR, built).output.resources:
             top = Field(resource.file, "", variables.fill(resource.body).body)
@@ -263,7 +287,7 @@ class _Walk:
     def _own_source(self) -> SourceRef:
         if own := self._earlier.own:
             return SourceRef.of(own.spec, own.namespace)
-        return SourceRef(_GIT.name, _BOOTSTRAP, _BOOTSTRAP)
+        return SourceRef(GIT.name, _BOOTSTRAP, _BOOTSTRAP)
 
     def _source(self, ref: SourceRef) -> Field | None:
         found = self.learned.sources.get(ref) or self._earlier.sources.get(ref)
@@ -281,7 +305,7 @@ class _Walk:
                 continue  # It is reported when it is visited.
             if folder and ref.name in (_BOOTSTRAP, self._own_source().name):
                 specs.append(spec)
-                if ref.kind != _GIT.name:
+                if ref.kind != GIT.name:
                     roots += map(str, list(PurePosixPath(layer.path).parents)[-2::-1])
         fitting = (
             at for at in roots if any(self.tree.has_folder(folder_of(it, at)) for it in specs)

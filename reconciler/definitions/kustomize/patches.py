@@ -25,6 +25,7 @@ from reconciler.definitions.kustomize.resources import (
 )
 from reconciler.definitions.kustomize.targets import aims_at, as_text, select
 from reconciler.model.errors import Unreadable
+from reconciler.model.marks import TAKE_OVER
 
 # Kustomize keeps former names and the wish for a hash in annotations, so a merge that replaces
 # all annotations makes it forget them. This one stands in for those during a merge.
@@ -171,6 +172,8 @@ class Patcher:
     def _merge(self, selected: list[Resource], patch: Body) -> None:
         if self._may_change_kind and patch["kind"] != self._kind.name:
             raise self._place.error(_CHANGES_KIND.format(self._kind.name))
+        if self._resources.has_remote and TAKE_OVER in str(patch.get("metadata")):
+            self._warn_of_wide_handover()
         directive = patch.get(merging.DIRECTIVE)
         if directive == "replace":
             self._warn("is ignored, as by kustomize; move `$patch: replace` under the data's field")
@@ -183,6 +186,14 @@ class Patcher:
         else:
             self._reader.visits.spend(len(selected) * size_of(patch))
             self._change(selected, lambda each: self._merged(each, patch), self._may_rename)
+
+    def _warn_of_wide_handover(self) -> None:
+        target = self._entry["target"] if isinstance(self._entry.value, dict) else None
+        if target and not target["name"]:
+            self._warn(
+                "also hands over any Secrets of the charts or remote bases in this build, and "
+                "nothing would deliver those; give its `target` the `name` of your own Secrets"
+            )
 
     def _merged(self, resource: Resource, patch: Body) -> Body:
         if self._may_rename or self._may_change_kind:

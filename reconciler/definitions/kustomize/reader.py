@@ -30,6 +30,12 @@ T = TypeVar("T")
 
 _KIND = re.compile(r"""^[ \t{]*["']?kind["']?\s*:\s*["']?([A-Z]\w+)""", re.MULTILINE)
 _ANY_KIND = re.compile(r"""kind["']?[ \t]*+:\s*+(?:&\S{1,200}+\s++)?+["']?([A-Z]\w*+)""")
+# A group and a field of `spec`, which show a followed object even if its `kind` is misspelled.
+_IMPLIED = {
+    "Kustomization": ("kustomize.toolkit.fluxcd.io/v", "sourceRef"),
+    "Application": ("argoproj.io/v", "destination"),
+    "ApplicationSet": ("argoproj.io/v", "generators"),
+}
 # What `sops encrypt FILE > FILE` leaves. Read as it is, it would drop Secrets or keys, or let a
 # base's values through.
 _BLANK = "is empty; restore it, or take it off the list"
@@ -47,7 +53,15 @@ class Manifests(NamedTuple):
 
 def kinds_in(text: str) -> frozenset[str]:
     """Returns every kind that the text may hold. "ENC" stands for an encrypted one."""
-    return frozenset(_ANY_KIND.findall(text))
+    implied = (kind for kind, signs in _IMPLIED.items() if all(it in text for it in signs))
+    return frozenset((*_ANY_KIND.findall(text), *implied))
+
+
+def _resembles(kind: Kind, body: Body) -> bool:
+    """Whether only its kind or only its group is wrong, which could pass for a removal."""
+    spec, group = body.get("spec"), str(body.get("apiVersion")).rpartition("/")[0]
+    has_field = kind.name in _IMPLIED and isinstance(spec, dict) and _IMPLIED[kind.name][1] in spec
+    return has_field and (body.get("kind") == kind.name) != (group == kind.group)
 
 
 def shows_other_kind(text: str) -> bool:
@@ -188,7 +202,13 @@ class Reader:
     def _other_objects(self, path: str, secrets: Manifests) -> Manifests:
         def read(raw: bytes) -> list[Body]:
             file = parse_manifest(path, raw)
-            bodies = list(filter(self.kind.matches, detect.manifests(file.visible())))
+            visible = list(detect.manifests(file.visible()))
+            if not file.encrypted and any(_resembles(self.kind, it) for it in visible):
+                raise Unreadable(
+                    f"an object looks like one of kind {self.kind.name} in {self.kind.group}; "
+                    "correct its `apiVersion` and `kind`"
+                )
+            bodies = list(filter(self.kind.matches, visible))
             if not file.encrypted or not (bodies or "ENC" in secrets.kinds):
                 return bodies
             (documents,) = decrypt_manifests(self.files, [file])

@@ -77,6 +77,7 @@ class Blocked:
     scoped: bool = False  # The error is within one followed object, and holds no other's deletions.
     scope: Scope = EVERYWHERE  # Of the layer with the error.
     left_alone: bool = False  # No error: another tool has it, or its object is suspended.
+    may_be_ours: bool = False  # A skipped object that may well deliver Secrets of this repo.
 
 
 VariableValues = Mapping[str, str] | Blocked | None  # None: the source does not exist.
@@ -99,6 +100,7 @@ class Desired:
     warnings: tuple[Problem, ...] = ()
     # Each followed object. If it is broken, suspended or skipped: why nothing of it is pruned.
     objects: Mapping[str, Blocked | None] = field(default_factory=dict)
+    followed_layers: frozenset[str] = frozenset()
 
     # The doubts above are those of unconfined layers. Those of confined ones are here.
     confined: Mapping[Scope, "Desired"] = field(default_factory=dict)
@@ -130,8 +132,9 @@ class Desired:
             return unknown
         if objects and objects[-1] in self.objects:
             return None
-        # Its object is gone or was never recorded, so a broken one may be its successor.
-        return next((it for it in self.objects.values() if it and not it.left_alone), None)
+        # Its object is gone or was never recorded, so a broken or skipped one may be its successor.
+        held = filter(None, self.objects.values())
+        return next((it for it in held if not it.left_alone or (objects and it.may_be_ours)), None)
 
 
 @dataclass(frozen=True, slots=True)

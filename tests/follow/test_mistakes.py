@@ -54,6 +54,15 @@ def test_a_layer_that_starts_below_its_variables_writes_no_placeholder(project, 
     assert live(project) == []
 
 
+def test_an_object_that_is_renamed_and_skipped_at_once_keeps_its_secrets(applied):
+    follow_flux(applied, flux_object("renamed", "./apps/a", source="typo"), flux_object("b"))
+    applied.remove("apps/b/b.sops.yaml")
+    add_secret(applied, "apps/b", "other")
+
+    applied.apply()
+    assert live(applied) == ["a", "cluster", "other"]
+
+
 def test_an_object_with_a_misspelled_kind_or_group_deletes_nothing(applied):
     for typo in ({"kind": "Kustomisation"}, {"kind": None}, {"apiVersion": "kustomize.flux.io/v1"}):
         follow_flux(applied, flux_object("a") | typo, flux_object("b"))

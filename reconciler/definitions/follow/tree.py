@@ -137,7 +137,8 @@ class Tree:
 
     def skip(self, node: Node, cause: str, *, warn: bool = False) -> None:
         """The tool still delivers its Secrets, so any that we delivered before are not pruned."""
-        self._objects[node.title] = Blocked(f"{node.title}: {cause}", "", left_alone=True)
+        reason = f"{node.title}: {cause}"
+        self._objects[node.title] = Blocked(reason, "", left_alone=True, may_be_ours=warn)
         self.note(node.title, cause, warn=warn)
 
     def note(self, subject: str, cause: str, *, warn: bool = False) -> None:

@@ -127,6 +127,7 @@ class Composer:
             doubts.pop(EVERYWHERE),
             secrets=secrets,
             layers=frozenset(layer.path for layer in layers),
+            followed_layers=frozenset(layer.path for layer in layers if layer.contents.objects),
             problems=tuple(dict.fromkeys(problems)),
             warnings=tuple(dict.fromkeys(warnings)),
             confined=doubts,

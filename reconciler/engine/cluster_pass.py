@@ -18,7 +18,7 @@ from reconciler.engine.dependents import unmanaged_dependents
 from reconciler.engine.execute import UPSERTS, Executor
 from reconciler.engine.fleet import Cluster
 from reconciler.engine.fleet_state import ClusterProgress, FleetStateReader
-from reconciler.engine.held_deletions import HeldDeletions
+from reconciler.engine.held_groups import HeldGroups
 from reconciler.engine.in_use import UsageCheck
 from reconciler.engine.observe import observe
 from reconciler.model.change import DELETIONS, NEEDS_ATTENTION, WRITES, Action, Change
@@ -103,6 +103,8 @@ class _Pass:
     ) -> None:
         self.cache, self.context, self.fleet_state = cache, context, fleet_state
         self.name = cache.cluster.name
+        self.held_groups = HeldGroups(cache, planner, apply=context.options.apply)
+        planner = self.held_groups.planner
         self.plan = planner.plan_all(cache.plan)
         if contested := cache.contention.contested(self.plan.steps):
             planner = Planner(
@@ -116,7 +118,6 @@ class _Pass:
         self.unfinished: set[SecretId] = set()  # Left to a later pass, behind a slow request.
         self.in_use = UsageCheck(cache.consumers, self.policy, applying=context.options.apply)
         self.executor = Executor(cache, context, planner, self.in_use.gate_update)
-        self.held_deletions = HeldDeletions(cache, planner, apply=context.options.apply)
         # Most Secrets are unchanged, and the rest of the pass skips them.
         self.busy = [
             key
@@ -139,10 +140,10 @@ class _Pass:
         if applying and not dispatcher.is_behind:
             leftovers = saved_metadata.leftovers(self.planner, self.plan.unsettled, self.steps)
             dispatcher.run(partial(saved_metadata.discard, self.cache), list(leftovers), pool)
-        self.held_deletions.add(self._having(Action))
+        self.held_groups.add(self._having(Action))
         if self._having(DELETIONS):
             self._delete(progress)
-        self.held_deletions.settle(self.steps.values())
+        self.held_groups.settle(self.steps.values())
         if self.context.catalog.settings.restart_workloads:
             due = [step for step in self.steps.values() if restart.is_due(step, self.cache)]
             for step in restart.restart(self.cache, due, pool, dry_run=not applying):
@@ -161,8 +162,7 @@ class _Pass:
         if others:
             view = replace(view, dependents=dependents([*self.steps.values(), *others]))
         self.steps |= {step.change.id: step for step in failed}
-        held = self.held_deletions.held
-        gate = DeletionGate(self._having(Action), self.desired, self.policy, view, held)
+        gate = DeletionGate(self._having(Action), self.desired, self.policy, view)
 
         def gate_all(steps: Iterable[Step]) -> None:
             self.steps |= {step.change.id: gate(step) for step in steps}
@@ -284,7 +284,7 @@ class _Pass:
                 *self._expiry_warnings(changes),
                 *(Problem(None, f"{self.name}: {it}") for it in cache.api.warnings.take()),
                 *self.in_use.finish(self.steps),
-                *self.held_deletions.warnings,
+                *self.held_groups.warnings,
                 *void_approvals(self._having([Action.HELD]), self.name),
             ),
             new_namespaces=tuple(sorted(self.executor.new_namespaces)),

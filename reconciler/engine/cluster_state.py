@@ -47,7 +47,7 @@ class ClusterCache:
         self.uid = ""  # Of kube-system; empty if we may not read it.
         self.plan = Plan()
         self.steps: dict[SecretId, Step] = {}  # The last pass's, with their outcomes.
-        self.held_deletions: dict[str, int] = {}  # In case the cluster cannot store them.
+        self.held_groups: dict[str, int] = {}  # In case the cluster cannot store them.
         self.watch_targets: set[WatchTarget] = set()
         self.revision: str | None = None
         self.last_success: datetime | None = None

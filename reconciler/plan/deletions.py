@@ -1,6 +1,6 @@
 """The deletion gate: the holds that depend on a cluster's other Secrets, or on other clusters."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -12,8 +12,7 @@ from reconciler.model.scope import EVERYWHERE, Scope
 from reconciler.model.usage import Usage
 from reconciler.model.wanted import Blocked, Desired
 from reconciler.plan import in_use
-from reconciler.plan.deletion_limit import (
-    HeldTogether,
+from reconciler.plan.held_groups import (
     over_limit,
     scope_of,
     to_earlier_limit,
@@ -24,6 +23,7 @@ from reconciler.plan.policy import Objection, Policy
 from reconciler.plan.step import Step
 
 _APPLIED = (Action.UNCHANGED, Action.CREATE, Action.UPDATE)
+_ToGroup = Callable[[Step], Iterable[Objection]]  # The holds that a Secret shares with others.
 
 
 class Presence(NamedTuple):
@@ -102,9 +102,8 @@ class DeletionGate:
         desired: Desired,
         policy: Policy,
         view: FleetView,
-        held: HeldTogether | None = None,
     ) -> None:
-        self._policy, self._view, self._held = policy, view, held or {}
+        self._policy, self._view = policy, view
         self._desired = desired
         self._to_all = to_all_deletions(steps, desired, policy)
 
@@ -112,11 +111,14 @@ class DeletionGate:
         """Returns the step as it is, or as `held`."""
         if step.action not in DELETIONS:
             return step
-        to_this = to_one_deletion(step, self._view, self._policy)
+        to_this = to_one_deletion(step, self._view, self._policy, self._to_group)
+        return self._policy.judge(step, [*self._to_group(step), *to_this])
+
+    def _to_group(self, step: Step) -> list[Objection]:
         to_all = [it for it in self._to_all if it.scope.covers(step.change.id.namespace)]
-        if all(it.hold is not Hold.DELETION_LIMIT for it in to_all):
-            to_all = [*to_earlier_limit(step.change.id, self._held, self._policy), *to_all]
-        return self._policy.judge(step, [*to_all, *to_this])
+        if any(it.hold is Hold.DELETION_LIMIT for it in to_all):
+            return to_all
+        return [*to_earlier_limit(step.change.id, self._policy), *to_all]
 
     def note_usage(self, usage: Usage) -> None:
         self._view = replace(self._view, usage=usage)
@@ -174,9 +176,11 @@ def incomplete(failed: SecretId) -> Objection:
     )
 
 
-def to_one_deletion(step: Step, view: FleetView, policy: Policy) -> Iterator[Objection]:
+def to_one_deletion(
+    step: Step, view: FleetView, policy: Policy, to_group: _ToGroup = lambda _: ()
+) -> Iterator[Objection]:
     yield from _to_still_needed(step, view, policy)
-    for dependent in _collected_with(step, view, policy):
+    for dependent in _collected_with(step, view, policy, to_group):
         live = dependent.live
         guarded = bool(live and (protections(live) or is_set(live, SUSPEND))) or bool(
             dependent.wanted and dependent.wanted.steering.protect
@@ -189,7 +193,9 @@ def to_one_deletion(step: Step, view: FleetView, policy: Policy) -> Iterator[Obj
         yield Objection(Hold.STILL_NEEDED, reason, remedy, firm=guarded, subject=reason)
 
 
-def _collected_with(step: Step, view: FleetView, policy: Policy) -> Iterator[Step]:
+def _collected_with(
+    step: Step, view: FleetView, policy: Policy, to_group: _ToGroup
+) -> Iterator[Step]:
     """Yields the Secrets that should stay, but that this one owns, directly or indirectly."""
     uids = [step.live.uid] if step.live else []
     seen = set(uids)
@@ -200,7 +206,8 @@ def _collected_with(step: Step, view: FleetView, policy: Policy) -> Iterator[Ste
                     continue
                 seen.add(dependent.live.uid)
                 uids.append(dependent.live.uid)
-            judged = policy.judge(dependent, _to_still_needed(dependent, view, policy))
+            held_by = [*to_group(dependent), *_to_still_needed(dependent, view, policy)]
+            judged = policy.judge(dependent, held_by)
             if judged.action is not Action.DELETE:
                 yield dependent
 

@@ -7,7 +7,8 @@ from reconciler.model.identity import SecretId
 from reconciler.model.marks import PREFIX, PROTECT, SUSPEND
 from reconciler.model.observed import Live
 from reconciler.model.record import Record
-from reconciler.model.wanted import Desired
+from reconciler.model.wanted import Desired, Wanted
+from reconciler.plan.held_groups import key_of
 from reconciler.plan.ownership import Rivals, is_on, is_set, protections
 from reconciler.plan.policy import Edit, Objection, Policy
 
@@ -71,10 +72,25 @@ def to_rivals(rivals: Rivals) -> Iterator[Objection]:
         yield Objection(Hold.OTHER_OWNER, reason, remedy, subject=reason)
 
 
-def to_lost_layers(record: Record | None, layers: Collection[str]) -> Iterator[Objection]:
-    if lost := [layer for layer in (record.layers if record else ()) if layer not in layers]:
+def to_lost_layers(
+    record: Record | None, wanted: Wanted | None, desired: Desired, policy: Policy
+) -> Iterator[Objection]:
+    if not record:
+        return
+    lost = [
+        layer
+        for layer in record.layers
+        if layer not in desired.layers and (wanted or not policy.was_emptied(layer, record.id.name))
+    ]
+    if lost:
         reason = f"its layer {', '.join(lost)} has vanished or no longer selects this cluster"
         remedy = "Restore the folder or the selector, or lift the hold if this is intended."
+        yield Objection(Hold.LOST_LAYER, reason, remedy, subject=reason)
+        return
+    left = desired.layers.intersection(record.layers).difference(wanted.layers if wanted else ())
+    if back := sorted(it for it in left if key_of(record.id, it) in policy.held):
+        reason = f"its layer {', '.join(back)} had vanished, and is back without it"
+        remedy = "Restore its file in that layer, or lift the hold if this is intended."
         yield Objection(Hold.LOST_LAYER, reason, remedy, subject=reason)
 
 

@@ -81,6 +81,12 @@ class Planner:
             steps = dict(sorted(steps.items(), key=itemgetter(0)))
         return Plan(steps, tuple(unsettled), wanted, live)
 
+    def under(self, policy: Policy) -> "Planner":
+        """Returns a copy with another policy for the same owner and target."""
+        other = copy(self)
+        other.policy = policy
+        return other
+
     def seeing(
         self, *, owners: Mapping[tuple[str, OwnerId], OwnerState], moved_away: frozenset[SecretId]
     ) -> "Planner":
@@ -144,7 +150,7 @@ class Planner:
         held_by += objections.to_rivals(others)
         cause = _cause_to_recreate(step.change, live, write, record)
         if cause or step.change.keys:
-            held_by += objections.to_lost_layers(record, self.desired.layers)
+            held_by += objections.to_lost_layers(record, wanted, self.desired, self.policy)
         if cause:
             refusals = list(
                 objections.to_recreating(
@@ -243,11 +249,7 @@ class Planner:
         for doubts in self.desired.doubts_in(live.id.namespace):
             held_by += objections.to_any_deletion(doubts)
         if not self.policy.releasing:
-            layers, was_emptied = self.desired.layers, self.policy.was_emptied
-            emptied = (
-                it for it in record.layers if it not in layers and was_emptied(it, live.id.name)
-            )
-            held_by += objections.to_lost_layers(record, layers.union(emptied))
+            held_by += objections.to_lost_layers(record, None, self.desired, self.policy)
         held_by += objections.to_rivals(rivals(live, None, self.policy.owner))
         held_by += objections.to_destroying(foreign)
         return self.policy.judge(replace(step, counts_as_deletion=True), held_by)

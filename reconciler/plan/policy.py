@@ -57,6 +57,7 @@ class Policy:
     granted: frozenset[str] | None = None  # If set, `allowed` lifts only the holds with these ids.
     # Given a missing layer and a Secret's name: whether its file was deleted, and not moved.
     was_emptied: Callable[[str, str], bool] = lambda *_: False
+    held: Mapping[str, int] = field(default_factory=dict)  # See `plan.held_groups`.
 
     def judge(self, step: Step, objections: Iterable[Objection]) -> Step:
         """Returns the step as it is, or as `held`. A hold that cannot be lifted is shown first."""
@@ -115,7 +116,9 @@ class Policy:
             ),
             hold_ids=ids,
         )
-        return replace(step, change=change, void_approval=void)
+        return replace(
+            step, change=change, void_approval=void, holds=frozenset(it.hold for it in in_force)
+        )
 
     def _kubectl(self, secret: SecretId, edit: Edit) -> str:
         where = ("-n", secret.namespace, edit.verb, "secret", secret.name)

@@ -19,6 +19,7 @@ class Step:
     # The ids of the holds that its approval has lifted, and of those that --allow has.
     approved: frozenset[str] = frozenset()
     allowed: frozenset[tuple[Hold, str]] = frozenset()
+    holds: frozenset[Hold] = frozenset()  # All that stop it; the report shows one.
     void_approval: str | None = None  # Why it is held in spite of an approval.
 
     @property

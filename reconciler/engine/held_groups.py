@@ -1,4 +1,4 @@
-"""Keeps the list of deletions that `deletion-limit` holds on the cluster, for later passes.
+"""Keeps the list of Secrets that are held as a group on the cluster, for later passes.
 
 It is an annotation of an empty Secret, which exists only while something is held. A Secret needs
 no further permission, and with our label it arrives in the list that every pass reads anyway.
@@ -7,16 +7,16 @@ no further permission, and with our label it arrives in the list that every pass
 import hashlib
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 from reconciler.cluster import secrets
 from reconciler.cluster.api import APPLY, write_query
 from reconciler.cluster.errors import ClusterError, Refused, explain
 from reconciler.cluster.live import parse_live
 from reconciler.engine.cluster_state import ClusterCache
-from reconciler.model.change import Hold
 from reconciler.model.errors import Problem
-from reconciler.model.marks import HELD_DELETIONS, OWNER_LABEL
-from reconciler.plan import deletion_limit
+from reconciler.model.marks import HELD, OWNER_LABEL
+from reconciler.plan import held_groups
 from reconciler.plan.planner import Planner
 from reconciler.plan.step import Step
 
@@ -24,14 +24,14 @@ _NAMESPACE = "default"  # It cannot be deleted.
 _PLACES_TRIED = 3
 
 
-class HeldDeletions:
+class HeldGroups:
     def __init__(self, cache: ClusterCache, planner: Planner, *, apply: bool) -> None:
         self.warnings: list[Problem] = []
-        self._cache, self._planner, self._policy = cache, planner, planner.policy
+        self._cache = cache
         # A run from an old checkout knows neither what git has dropped nor what it has restored.
         self._is_trusted = not (planner.policy.stale_source or planner.is_wrong_cluster)
         self._apply = apply
-        owner = hashlib.sha256(self._policy.owner.encode()).hexdigest()[:8]
+        owner = hashlib.sha256(planner.policy.owner.encode()).hexdigest()[:8]
         self._name = f"secret-reconciler-held-{owner}"
         self._objects = [
             live
@@ -40,28 +40,24 @@ class HeldDeletions:
         ]
         self._stored: dict[str, int] = {}
         for live in self._objects:
-            self._stored |= deletion_limit.parse(live.annotations.get(HELD_DELETIONS, ""))
-        self.held = {**cache.held_deletions, **self._stored}
+            self._stored |= held_groups.parse(live.annotations.get(HELD, ""))
+        self.held = {**cache.held_groups, **self._stored}
+        self._policy = replace(planner.policy, held=self.held)
+        self.planner = planner.under(self._policy)  # Plan with this one.
 
     def add(self, steps: Collection[Step]) -> None:
         """Call it before any deletion, since each one makes the group smaller."""
-        sizes = deletion_limit.over_limit(steps, self._planner.desired, self._policy)
-        if sizes and Hold.DELETION_LIMIT not in self._policy.allowed:
-            held = self.held
-            for scope, size in sizes.items():
-                reached = (it for it in steps if scope.covers(it.change.id.namespace))
-                held = deletion_limit.grown(held, reached, size)
-            self._keep(held, steps)
+        self._keep(held_groups.grown(steps, self.planner.desired, self._policy), steps)
 
     def settle(self, outcomes: Collection[Step]) -> None:
         if self.held and self._apply:
-            saw_all = not self._planner.observed.unreadable_namespaces
-            self._keep(deletion_limit.remaining(self.held, outcomes, saw_all=saw_all), outcomes)
+            saw_all = not self.planner.observed.unreadable_namespaces
+            self._keep(held_groups.remaining(self.held, outcomes, saw_all=saw_all), outcomes)
 
     def _keep(self, held: dict[str, int], steps: Collection[Step]) -> None:
         if not (self._apply and self._is_trusted):
             return
-        self.held = self._cache.held_deletions = held
+        self.held = self._cache.held_groups = held
         if held == self._stored or self.warnings:
             return
         try:
@@ -70,18 +66,21 @@ class HeldDeletions:
         except ClusterError as error:
             message = (
                 f"{self._policy.target.name}: the Secret {self._name}, which lists the held "
-                f"deletions for later runs, cannot be written: {explain(error)}; allow it, or the "
-                "hold may end once fewer than max_deletions remain"
+                f"Secrets for later runs, cannot be written: {explain(error)}; allow it, or the "
+                "rest may be freed when some of them are rescued"
             )
             self.warnings.append(Problem(None, message))
 
     def _store(self, steps: Collection[Step]) -> None:
         api, inventory = self._cache.api, self._cache.inventory
         for live in list(self._objects if not self.held else self._objects[1:]):
-            with suppress(Refused):  # Without the right to delete, it is emptied below.
+            try:
                 secrets.delete(api, live, dry_run=False)
-                inventory.note(live, None)
-                self._objects.remove(live)
+            except Refused as error:
+                if not (error.is_conflict or error.is_missing):
+                    continue  # Without the right to delete, it is emptied below.
+            inventory.note(live, None)
+            self._objects.remove(live)
         if not self.held and not self._objects:
             return
         *others, last = list(dict.fromkeys(self._namespaces(steps)))[:_PLACES_TRIED]
@@ -101,7 +100,7 @@ class HeldDeletions:
         metadata = {
             "name": self._name,
             "labels": {OWNER_LABEL: self._policy.owner},
-            "annotations": {HELD_DELETIONS: deletion_limit.dump(self.held)},
+            "annotations": {HELD: held_groups.dump(self.held)},
         }
         body = {"apiVersion": "v1", "kind": "Secret", "metadata": metadata}
         path = f"{secrets.collection_path(namespace)}/{self._name}"

@@ -1,28 +1,31 @@
-"""The `deletion-limit` hold, which lasts for a Secret even when others of its group are rescued."""
+"""Keeps a Secret held when others of its group are rescued.
+
+`deletion-limit` would otherwise end when few enough deletions remain, and `lost-layer` when one
+file of the layer is back.
+"""
 
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 
-from reconciler.model.change import Action, Hold
+from reconciler.model.change import NEEDS_ATTENTION, Hold
 from reconciler.model.identity import SecretId
 from reconciler.model.scope import EVERYWHERE, Scope
 from reconciler.model.wanted import Desired
 from reconciler.plan.policy import Objection, Policy
 from reconciler.plan.step import Step
 
-# By each held Secret's `key_of`: the number of deletions that were held with it.
+# By `key_of`: the number of Secrets that were held together with that one.
 HeldTogether = Mapping[str, int]
 
 _ALL = 0  # In place of a number: git defined nothing at all, which no limit allows.
-_SETTLED = (Action.UNCHANGED, Action.CREATE, Action.UPDATE, Action.ORPHANED)
 
 
-def key_of(secret: SecretId) -> str:
-    """Short, so that an annotation has room for over 20,000."""
-    return hashlib.sha256(str(secret).encode()).hexdigest()[:10]
+def key_of(secret: SecretId, lost_layer: str = "") -> str:
+    """Without a layer, it stands for `deletion-limit`. An annotation has room for over 20,000."""
+    return hashlib.sha256(f"{secret} {lost_layer}".encode()).hexdigest()[:10]
 
 
 def over_limit(steps: Iterable[Step], desired: Desired, policy: Policy) -> dict[Scope, int]:
@@ -50,8 +53,8 @@ def to_limit(size: int, scope: Scope, policy: Policy) -> Objection:
     )
 
 
-def to_earlier_limit(secret: SecretId, held: HeldTogether, policy: Policy) -> Iterator[Objection]:
-    size, limit = held.get(key_of(secret)) if held else None, policy.target.max_deletions
+def to_earlier_limit(secret: SecretId, policy: Policy) -> Iterator[Objection]:
+    size, limit = policy.held.get(key_of(secret)), policy.target.max_deletions
     if size is None or _ALL < size <= limit:
         return
     reason = f"it is one of {size} deletions that were held together; max_deletions is {limit}"
@@ -60,18 +63,36 @@ def to_earlier_limit(secret: SecretId, held: HeldTogether, policy: Policy) -> It
     yield Objection(Hold.DELETION_LIMIT, reason, "Restore it in git, or lift the hold.")
 
 
-def grown(held: HeldTogether, steps: Iterable[Step], size: int) -> dict[str, int]:
-    """Adds this pass's deletions. One that was in a larger group stays in that."""
-    keys = (key_of(step.change.id) for step in steps if step.counts_as_deletion)
-    sizes = {key: (size, held.get(key, size)) for key in keys}
-    return {**held, **{key: _ALL if _ALL in it else max(it) for key, it in sizes.items()}}
+def grown(steps: Collection[Step], desired: Desired, policy: Policy) -> dict[str, int]:
+    """Adds this pass's groups to the earlier ones. A Secret stays in the larger of two."""
+    held = dict(policy.held)
+    lost = [step for step in steps if Hold.LOST_LAYER in step.holds]
+    for step in lost:
+        for layer in set(_layers(step)) - desired.layers:
+            held.setdefault(key_of(step.change.id, layer), len(lost))
+    is_allowed = Hold.DELETION_LIMIT in policy.allowed
+    for scope, size in () if is_allowed else over_limit(steps, desired, policy).items():
+        for step in steps:
+            if step.counts_as_deletion and scope.covers(step.change.id.namespace):
+                key = key_of(step.change.id)
+                sizes = size, held.get(key, size)
+                held[key] = _ALL if _ALL in sizes else max(sizes)
+    return held
 
 
 def remaining(held: HeldTogether, steps: Iterable[Step], *, saw_all: bool) -> dict[str, int]:
-    """Drops the Secrets that are gone, kept or defined again. `steps` are outcomes."""
-    done = (*_SETTLED, Action.DELETE, Action.RECREATE)
-    pending = {key_of(it.change.id): bool(it.live) and it.action not in done for it in steps}
+    """Drops the Secrets that are gone, kept or written. `steps` are outcomes."""
+    pending = {
+        key_of(step.change.id, layer): bool(step.live) and step.action in NEEDS_ATTENTION
+        for step in steps
+        if not saw_all or step.action in NEEDS_ATTENTION
+        for layer in ("", *_layers(step))
+    }
     return {key: size for key, size in held.items() if pending.get(key, not saw_all)}
+
+
+def _layers(step: Step) -> tuple[str, ...]:
+    return step.live.record.layers if step.live and step.live.record else ()
 
 
 def dump(held: HeldTogether) -> str:

@@ -18,6 +18,7 @@ LIFTABLE_HOLDS = (
     "other-owner",
     "wrong-cluster",
     "stale-source",
+    "rollout",
     "immutable",
     "foreign-keys",
     "deletion-limit",
@@ -98,7 +99,7 @@ def flags(*names: str) -> Callable[[Command], Command]:
 
 def given_options(context: click.Context) -> Options:
     given: dict[str, Any] = {}
-    for level in filter(None, (context.parent, context)):
+    for level in (context.find_root(), context) if context.parent else (context,):
         for name, value in level.params.items():
             if level.get_parameter_source(name) is not ParameterSource.COMMANDLINE:
                 continue

@@ -27,6 +27,7 @@ class ReconcileOptions:
     rerun: tuple[str, ...] = ("reconcile", "--once", "--apply")  # Starts suggested commands.
     granted: frozenset[str] | None = None  # As `Policy.granted`.
     is_remote: bool = False  # Suggested commands are run on other machines, so they name no file.
+    skips_rollout: bool = False  # As `Policy.skips_rollout`.
 
 
 @dataclass(frozen=True, slots=True)

@@ -145,6 +145,7 @@ def _policy(cluster: Cluster, catalog: Catalog, context: ReconcileContext) -> Po
         create_namespaces=settings.create_namespaces,
         releasing=options.releasing,
         stale_source=options.stale_source,
+        skips_rollout=options.skips_rollout,
         rerun=options.rerun,
         kubectl=("kubectl", *flags),
         granted=options.granted,

@@ -32,6 +32,7 @@ class Hold(StrEnum):
     OTHER_OWNER = "other-owner"
     WRONG_CLUSTER = "wrong-cluster"
     STALE_SOURCE = "stale-source"
+    ROLLOUT = "rollout"
     IMMUTABLE = "immutable"
     FOREIGN_KEYS = "foreign-keys"
     DELETION_LIMIT = "deletion-limit"

@@ -51,6 +51,10 @@ def to_any_write(
     if policy.stale_source:
         remedy = "Pull first, so that old values do not overwrite newer ones."
         yield Objection(Hold.STALE_SOURCE, policy.stale_source, remedy)
+    if policy.skips_rollout:
+        reason = "a working tree or --ref would skip the waves and pins of `rollout`"
+        remedy = "Push the change, or use `reconcile rollout pin`. A daemon undoes a lifted hold."
+        yield Objection(Hold.ROLLOUT, reason, remedy)
 
 
 def _removal(purpose: str, live: Live, guard: str) -> Edit:

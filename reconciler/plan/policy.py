@@ -54,6 +54,7 @@ class Policy:
     # The first words of the commands that we suggest for lifting holds.
     rerun: tuple[str, ...] = ("reconcile", "--once", "--apply")
     kubectl: tuple[str, ...] = ("kubectl",)
+    skips_rollout: bool = False  # The source is not the commit that the cluster's wave is at.
     granted: frozenset[str] | None = None  # If set, `allowed` lifts only the holds with these ids.
     # Given a missing layer and a Secret's name: whether its file was deleted, and not moved.
     was_emptied: Callable[[str, str], bool] = lambda *_: False

@@ -57,6 +57,8 @@ clusters:
   - name: eu-1
     kubeconfig: kubeconfig
     context: eu-1
+    auth:                           # In place of the kubeconfig's user. Or gke: {}, aks: {}.
+      eks: {cluster: eu-1, region: eu-west-1, role_arn: "arn:aws:iam::111122223333:role/secrets"}
     labels: {env: prod}
     namespaces: [app, payments]     # The only ones touched. Roles there are enough.
     previous_names: [europe]        # After a rename, or a restore into a new cluster.
@@ -70,6 +72,8 @@ discovery:
     selector: secrets=managed       # Only objects with these labels.
     name: "{namespace}.{name}"
     allow_exec: [aws-iam-authenticator]  # Commands that discovered credentials may run.
+    auth:                           # As above. Leave `cluster` out unless only one is found.
+      eks: {cluster: null, region: eu-west-1, role_arn: null}
     labels: {env: prod}
     namespaces: []                  # Empty: all of them.
     prune: {max_deletions: 3}

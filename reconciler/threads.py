@@ -3,11 +3,14 @@
 import logging
 import threading
 from collections.abc import Callable
+from concurrent.futures import Future
+from typing import TypeVar
 
-from reconciler.model.errors import describe
+from reconciler.model.errors import ReconcilerError, describe
 
 NO_THREAD = "the system refused a new thread; raise the limit on processes or on memory"
 
+T = TypeVar("T")
 _Task = Callable[[], object]
 
 _lock = threading.RLock()
@@ -22,6 +25,21 @@ def try_start(name: str, task: _Task) -> bool:
     except (RuntimeError, MemoryError):
         return False
     return True
+
+
+def call_within(timeout: float, name: str, task: Callable[[], T]) -> T:
+    """Calls a library that has no time limit. On `TimeoutError` its thread is left to end."""
+    result: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            result.set_result(task())
+        except Exception as error:
+            result.set_exception(error)
+
+    if not try_start(name, run):
+        raise ReconcilerError(NO_THREAD)
+    return result.result(timeout)
 
 
 def start(name: str, task: _Task) -> None:

@@ -1,15 +1,18 @@
 """The address of one API server, and the credentials to use there."""
 
 import os
+import re
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from reconciler.cluster.errors import Unreachable
+from reconciler.config.cloud import CloudAuthSettings
 from reconciler.formats.credentials import read_file
 
+_EKS_ADDRESS = re.compile(r"\.([a-z0-9-]+)\.eks\.amazonaws\.com(?:\.cn)?:")
 _SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
 
@@ -27,6 +30,15 @@ class Plugin:
     hint: str = ""  # How to install it.
 
 
+@dataclass(frozen=True, slots=True)
+class CloudIdentity:
+    cloud: str  # eks, gke or aks. The other fields are for EKS.
+    cluster: str = ""
+    region: str | None = None
+    role_arn: str | None = None
+    profile: str | None = None
+
+
 @dataclass(frozen=True, slots=True, repr=False)
 class Access:
     server: str
@@ -42,6 +54,7 @@ class Access:
     provider: str | None = None  # A legacy auth-provider entry, as JSON.
     impersonation: tuple[tuple[str, str], ...] = ()  # Headers.
     user_origin: tuple[Path, str] | None = None  # The kubeconfig and user that hold `provider`.
+    cloud: CloudIdentity | None = None  # It takes the place of every other credential.
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -74,6 +87,18 @@ def normal_server(url: str) -> str:
     host = f"[{parts.hostname}]" if ":" in parts.hostname else parts.hostname
     port = parts.port or (443 if parts.scheme == "https" else 80)
     return f"{parts.scheme}://{host}:{port}{parts.path.rstrip('/')}"
+
+
+def with_cloud_identity(access: Access, auth: CloudAuthSettings, name: str, **found: str) -> Access:
+    """`found` is what a discovered cluster says of its EKS login. It overrides `auth`."""
+    if not access.server.startswith("https:"):
+        raise Unreachable("`auth` sends no token to a server without TLS; use an https address")
+    if auth.eks is None:
+        return replace(access, cloud=CloudIdentity("gke" if auth.gke else "aks"))
+    address = _EKS_ADDRESS.search(access.server)
+    defaults = {"cluster": name} | ({"region": address[1]} if address else {})
+    fields = defaults | auth.eks.model_dump(exclude_none=True) | found
+    return replace(access, cloud=CloudIdentity("eks", **fields))
 
 
 def read_credential(path: Path) -> bytes:

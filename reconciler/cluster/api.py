@@ -16,6 +16,7 @@ import urllib3
 from urllib3 import exceptions
 
 from reconciler import __version__
+from reconciler.cluster import cloud
 from reconciler.cluster.access import Access
 from reconciler.cluster.connection import OUT_OF_FILES, is_out_of_files, open_pool
 from reconciler.cluster.credentials import Credentials, obtain
@@ -181,6 +182,8 @@ class Api:
                     renewed = True
                     self.renew()
                     continue
+                if error.code == 401 and self._access.cloud:
+                    raise cloud.rejection(self._access.cloud) from None
                 if not (error.is_transient and retries.wait(error.retry_after)):
                     raise
                 resent |= error.code != 429

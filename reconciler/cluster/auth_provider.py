@@ -1,13 +1,14 @@
 """Legacy `auth-provider` entries other than oidc, through the kubernetes library."""
 
 import json
-import threading
 import time
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import kubernetes
 
+from reconciler import threads
 from reconciler.cluster import oidc
 from reconciler.cluster.access import Access, Credentials
 from reconciler.cluster.errors import Unreachable
@@ -29,21 +30,15 @@ def authorization(access: Access, timeout: float) -> str:
         "clusters": [{"name": "only", "cluster": {"server": access.server}}],
         "users": [{"name": "only", "user": {"auth-provider": provider}}],
     }
-    found: list[str] = []
-
-    def load() -> None:
-        library: Any = kubernetes
-        settings = library.client.Configuration()
-        with suppress(Exception):  # Its errors can quote tokens.
-            library.config.load_kube_config_from_dict(
-                config, client_configuration=settings, persist_config=False
-            )
-            found.extend(settings.api_key.values())
-
-    # The library sets no timeout when it asks for a new token.
-    loader = threading.Thread(target=load, name="auth-provider", daemon=True)
-    loader.start()
-    loader.join(timeout)
-    if not found:
-        raise Unreachable("the kubeconfig's auth-provider gave no token; log in again with kubectl")
-    return found[0]
+    library: Any = kubernetes
+    settings = library.client.Configuration()
+    load = partial(
+        library.config.load_kube_config_from_dict,
+        config,
+        client_configuration=settings,
+        persist_config=False,
+    )
+    with suppress(Exception):  # Its errors can quote tokens.
+        threads.call_within(timeout, "auth-provider", load)
+        return str(next(iter(settings.api_key.values())))
+    raise Unreachable("the kubeconfig's auth-provider gave no token; log in again with kubectl")

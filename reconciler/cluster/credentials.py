@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import lru_cache, partial
 
-from reconciler.cluster import plugin
+from reconciler.cluster import cloud, plugin
 from reconciler.cluster.access import Access
 from reconciler.cluster.access import Credentials as Credentials
 from reconciler.cluster.errors import Unreachable
@@ -24,6 +24,8 @@ _logins_lock = threading.Lock()
 
 def obtain(access: Access, timeout: float, rejected: Credentials | None = None) -> Credentials:
     """`rejected` are credentials that the server has just answered with 401."""
+    if access.cloud:
+        return _shared(access.cloud).get(partial(cloud.log_in, access.cloud), timeout, rejected)
     if access.token_file:
         return _from_token_file(access)
     if access.authorization:

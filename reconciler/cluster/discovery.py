@@ -1,20 +1,18 @@
 """Discovers clusters from Cluster API's Cluster objects and Argo CD's cluster Secrets."""
 
-import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
-from reconciler.cluster import secrets
-from reconciler.cluster.access import Access
+from reconciler.cluster import argocd, secrets
+from reconciler.cluster.access import Access, with_cloud_identity
 from reconciler.cluster.api import METADATA_LIST, Api, Object
 from reconciler.cluster.errors import ClusterError, Refused, Unreachable
-from reconciler.cluster.kubeconfig import Kubeconfig, inline_access, well_formed
+from reconciler.cluster.kubeconfig import Entry, Kubeconfig, inline_access, well_formed
 from reconciler.cluster.live import contents_of
 from reconciler.config.fleet import DiscoverySettings
-from reconciler.model.errors import Unreadable
 from reconciler.model.identity import SecretId
 from reconciler.model.report import ClusterState
 
@@ -22,6 +20,7 @@ _CAPI = "/apis/cluster.x-k8s.io"
 _CAPI_VERSIONS = ("v1beta2", "v1beta1")
 _CAPI_SECRETS = {"labelSelector": "cluster.x-k8s.io/cluster-name"}
 _ARGO_SECRETS = {"labelSelector": "argocd.argoproj.io/secret-type=cluster"}
+_ARGO_SKIP = "argocd.argoproj.io/skip-reconcile"
 _ARGO_OWN_CLUSTER = "https://kubernetes.default.svc"
 
 
@@ -37,6 +36,7 @@ class Found:
     namespaces: tuple[str, ...] = ()
     is_host: bool = False  # It stands for the cluster that it was found in.
     reload: Callable[[], Access] | None = field(default=None, compare=False)
+    argocd_name: str | None = None  # Its name in Argo CD, if `name` had to differ.
 
 
 class Feed(NamedTuple):
@@ -143,11 +143,17 @@ class Discoverer:
             return f"{label} is missing or has no key `value`; restore it"
         try:
             with well_formed(label):
-                cluster, user = Kubeconfig(label, [(None, content)]).cluster_and_user(None)
-                access = inline_access(cluster, user, self._settings.allow_exec, label)
+                kubeconfig = Kubeconfig(label, [(None, content)])
+                cluster, user = kubeconfig.cluster_and_user(None, with_user=not self._settings.auth)
+                access = self._access(cluster, user, label, secret.name.removesuffix("-kubeconfig"))
         except Unreachable as error:
             return str(error)
         return _version_of(found), access
+
+    def _access(self, cluster: Entry, user: Entry, label: str, name: str, /, **eks: str) -> Access:
+        if auth := self._settings.auth:
+            return with_cloud_identity(inline_access(cluster, {}, (), label), auth, name, **eks)
+        return inline_access(cluster, user, self._settings.allow_exec, label)
 
     def _argocd(self) -> Iterator[Found]:
         for namespace in self._namespaces:
@@ -157,21 +163,26 @@ class Discoverer:
     def _argocd_cluster(self, item: Object) -> Found:
         metadata = item["metadata"]
         data = {key: it.decode(errors="replace").strip() for key, it in contents_of(item).items()}
+        given = data.get("name") or metadata["name"]
+        name = argocd.cluster_name(given)
+        namespaces = (it.strip() for it in data.get("namespaces", "").split(","))
         found = Found(
-            name=data.get("name") or metadata["name"],
+            name=name,
+            argocd_name=given if given != name else None,
             uid=metadata["uid"],
             labels=metadata.get("labels") or {},
             credentials=_id_of(item),
-            namespaces=tuple(data.get("namespaces", "").replace(",", " ").split()),
+            namespaces=tuple(filter(None, namespaces)),
             is_host=data.get("server", "").rstrip("/").removesuffix(":443") == _ARGO_OWN_CLUSTER,
         )
-        if (metadata.get("annotations") or {}).get("argocd.argoproj.io/skip-reconcile") == "true":
+        if argocd.is_true((metadata.get("annotations") or {}).get(_ARGO_SKIP)):
             return replace(found, state=ClusterState.PAUSED, reason="Argo CD skip-reconcile is set")
         label = f"its Argo CD Secret {self._settings.from_}/{found.credentials}"
         try:
             with well_formed(label):
-                cluster, user = _as_kubeconfig(data["server"], data.get("config") or "{}")
-                access = inline_access(cluster, user, self._settings.allow_exec, label)
+                config = data.get("config") or "{}"
+                cluster, user, eks = argocd.parse_config(data["server"], given, config)
+                access = self._access(cluster, user, label, name, **eks)
         except Unreachable as error:
             return replace(found, state=ClusterState.UNREACHABLE, reason=str(error))
         return replace(found, access=access)
@@ -200,37 +211,6 @@ def _from_cluster_object(cluster: Object) -> Found:
     if not is_up:
         return replace(found, state=ClusterState.PENDING, reason="its control plane is not ready")
     return found
-
-
-def _as_kubeconfig(server: str, text: str) -> tuple[Object, Object]:
-    try:
-        config = json.loads(text)
-    except (ValueError, RecursionError):
-        raise Unreadable("its key `config` is not JSON; correct it") from None
-    tls = config.get("tlsClientConfig") or {}
-    cluster = {
-        "server": server,
-        "certificate-authority-data": tls.get("caData"),
-        "insecure-skip-tls-verify": tls.get("insecure"),
-        "tls-server-name": tls.get("serverName"),
-        "proxy-url": config.get("proxyUrl"),
-    }
-    user = {
-        "client-certificate-data": tls.get("certData"),
-        "client-key-data": tls.get("keyData"),
-    }
-    # Argo CD uses only the first of these three that is set.
-    if aws := config.get("awsAuthConfig"):
-        flags = {"--cluster-name": "clusterName", "--role-arn": "roleARN", "--profile": "profile"}
-        options = [word for flag, key in flags.items() if aws.get(key) for word in (flag, aws[key])]
-        user["exec"] = {"command": "argocd-k8s-auth", "args": ["aws", *options]}
-    elif plugin := config.get("execProviderConfig"):
-        variables = [{"name": name, "value": it} for name, it in (plugin.get("env") or {}).items()]
-        user["exec"] = {**plugin, "env": variables}
-    else:
-        user["token"] = config.get("bearerToken")
-        user |= {key: config[key] for key in ("username", "password") if key in config}
-    return cluster, user
 
 
 def _id_of(item: Object) -> SecretId:

@@ -59,11 +59,13 @@ class Kubeconfig:
         label = "the kubeconfig " + os.pathsep.join(map(str, paths))
         return cls(label, [(path, read_credential(path)) for path in paths])
 
-    def access(self, context: str | None) -> Access:
+    def access(self, context: str | None, *, with_user: bool = True) -> Access:
         with well_formed(self._label):
-            return access_of(*self.cluster_and_user(context))
+            return access_of(*self.cluster_and_user(context, with_user=with_user))
 
-    def cluster_and_user(self, context: str | None) -> tuple[Entry, Entry]:
+    def cluster_and_user(
+        self, context: str | None, *, with_user: bool = True
+    ) -> tuple[Entry, Entry]:
         contexts = self._names("context")
         name = context or self.current_context or (contexts[0] if len(contexts) == 1 else "")
         if not name:
@@ -71,7 +73,7 @@ class Kubeconfig:
                 f"{self._label} has no current context; set `context` for this cluster"
             )
         chosen = self._entry("context", name)
-        user = self._entry("user", chosen["user"]) if chosen.get("user") else {}
+        user = self._entry("user", chosen["user"]) if with_user and chosen.get("user") else {}
         return self._entry("cluster", chosen["cluster"]), user
 
     def _add(self, path: Path | None, document: Any) -> None:
@@ -127,7 +129,8 @@ def inline_access(cluster: Entry, user: Entry, allow_exec: Collection[str], labe
         if plugin.command not in allow_exec:
             raise Unreachable(
                 f"{label} runs the command {plugin.command[:80]}; use inline credentials, "
-                "or list the command under `allow_exec` in this discovery entry"
+                "set `auth` for an EKS, GKE or AKS identity, or list the command "
+                "under `allow_exec` in this discovery entry"
             )
         for name, _ in plugin.environment:
             if not name.startswith(_HARMLESS_VARIABLES):

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from reconciler.config.cloud import CloudAuthSettings
 from reconciler.config.fields import (
     ClusterName,
     File,
@@ -103,6 +104,8 @@ class _TargetOptions(Section):
     """If set, the only namespaces touched. Namespaced Roles are then enough."""
     prune: PruneSettings = Field(default_factory=PruneSettings)
     """Overrides those top-level `prune` fields that it sets."""
+    auth: CloudAuthSettings | None = None
+    """Log in with a cloud identity, in place of the kubeconfig's user."""
 
     @field_validator("labels")
     @classmethod

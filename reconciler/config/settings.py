@@ -135,6 +135,18 @@ class Settings(Section):
         return self
 
     @model_validator(mode="after")
+    def _statuses_have_a_token(self) -> Self:
+        host = self.commit_status
+        if host and not (
+            host.token_file or (host.kind == "github" and self.source.auth.github_app)
+        ):
+            raise ValueError(
+                "commit_status.token_file: is required, unless `kind` is github and "
+                "source.auth.github_app is set"
+            )
+        return self
+
+    @model_validator(mode="after")
     def _deleting_needs_a_name(self) -> Self:
         policies = [self.prune, *(entry.prune for entry in (*self.clusters, *self.discovery))]
         if self.name == DEFAULT_OWNER and any(prune.secrets == "delete" for prune in policies):

@@ -8,7 +8,7 @@ from difflib import get_close_matches
 from functools import cache, cached_property, partial
 from pathlib import Path
 
-from reconciler.cluster.access import Access, in_cluster
+from reconciler.cluster.access import Access, in_cluster, with_cloud_identity
 from reconciler.cluster.api import Api
 from reconciler.cluster.discovery import Discoverer, Found
 from reconciler.cluster.errors import ClusterError, Unreachable, explain
@@ -231,17 +231,21 @@ def _kubectl_flags(entry: ClusterSettings) -> tuple[str, ...]:
 
 
 def _access(entry: ClusterSettings, read: ReadKubeconfig) -> Access:
-    return in_cluster() if entry.in_cluster else read(kubeconfig_paths(entry)).access(entry.context)
+    if entry.in_cluster:
+        access = in_cluster()
+    else:
+        access = read(kubeconfig_paths(entry)).access(entry.context, with_user=not entry.auth)
+    return with_cloud_identity(access, entry.auth, entry.name) if entry.auth else access
 
 
 def _discovered(settings: Settings, entry: DiscoverySettings, found: Found) -> Cluster | Problem:
     address = SecretAddress(entry.from_, *found.credentials)
     name = entry.name.format(name=found.name, namespace=address.namespace)
-    target = target_of(settings, entry, name)
+    target = replace(target_of(settings, entry, name), argocd_name=found.argocd_name)
     namespaces = [it for it in found.namespaces if target.covers(it) and is_namespace_name(it)]
     if found.is_host:
         cause = f"it refers to {entry.from_} itself, which only `clusters` can make a target"
-    elif not is_cluster_name(name):
+    elif not (found.name and is_cluster_name(name)):
         cause = "its name may have only letters, digits, '-', '_', '.', '@' and ':'; rename it"
     elif found.namespaces and not namespaces:
         cause = "none of its namespaces is among the discovery's `namespaces`"

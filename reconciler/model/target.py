@@ -15,6 +15,7 @@ class Target:
     max_deletions: int = 10
     server: str | None = None  # Its address, by which Argo CD's objects may name it.
     hold_in_use: bool = False
+    argocd_name: str | None = None  # Its name in Argo CD, where that is no valid name here.
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "labels", {**self.labels, "name": self.name})

@@ -232,13 +232,22 @@ def test_argo_secrets_give_names_labels_namespaces_and_pauses(project, mgmt, clu
     skip = {"argocd.argoproj.io/skip-reconcile": "true"}
     mgmt.register("skipped", cluster, annotations=skip, **chosen)
     mgmt.register("deep", cluster, data={"config": "[" * 100_000}, **chosen)
-    mgmt.register("arn", cluster, data={"name": "arn:aws:eks:eu:1:cluster/x"}, **chosen)
+    mgmt.register("odd", cluster, data={"name": "???"}, **chosen)
+    for name, given in {"arn": "arn:aws:eks:eu:1:cluster/x", "words": "My cluster (EU)"}.items():
+        annotations = dict.fromkeys(skip, "True")
+        mgmt.register(name, cluster, data={"name": given}, annotations=annotations, **chosen)
     mgmt.discover("argocd", selector="env=prod", name="argo-{name}")
     define(project, "db", DATA, clusters="env=prod")
     define(project, "beyond", fields={"namespace": outside})
     result = project.apply()
-    assert states(result) == {"argo-a": "ok", "argo-skipped": "paused", "argo-deep": "unreachable"}
-    assert "cluster-arn is left out" in messages(result, "warnings")
+    assert states(result) == {
+        "argo-a": "ok",
+        "argo-skipped": "paused",
+        "argo-deep": "unreachable",
+        "argo-x.eu.1": "paused",
+        "argo-My-cluster-EU": "paused",
+    }
+    assert "cluster-odd is left out" in messages(result, "warnings")
     assert cluster2.data(project.namespace, "db") == DATA
     assert cluster2.secrets(outside) == cluster.secrets(project.namespace) == {}
 

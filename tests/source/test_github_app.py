@@ -85,3 +85,9 @@ def test_the_api_is_that_of_the_repos_host():
         "https://api.acme.ghe.com",
         "https://git.example.com:8443/api/v3",
     ]
+
+
+def test_statuses_need_a_token_or_the_app(project):
+    host = {"kind": "github", "api_url": "https://localhost", "repository": "a/b"}
+    project.configure(commit_status=host)
+    assert "commit_status.token_file: is required" in project.run("check").output

@@ -94,7 +94,9 @@ class _PlainServer(ThreadingHTTPServer):
         if path.endswith("/token"):
             body = self.clouds.issue("gke pod")
         elif path.endswith(("/project-id", "/universe-domain")):
-            return exchange.answer(200, headers[:1], b"googleapis.com")
+            return exchange.answer(
+                200, [headers[0], ("Content-Type", "text/plain")], b"googleapis.com"
+            )
         return exchange.answer(200, headers, json.dumps(body).encode())
 
 

@@ -78,7 +78,10 @@ class _Walk:
         home = known.pop(self._home, None)
         return [
             ArgoCluster(_IN_CLUSTER, _IN_CLUSTER_SERVER, _labels(home)),
-            *(ArgoCluster(it.name, it.server, _labels(it)) for it in known.values()),
+            *(
+                ArgoCluster(it.argocd_name or it.name, it.server, _labels(it))
+                for it in known.values()
+            ),
         ]
 
     def _visit_layer(self, root: Node) -> None:
@@ -223,7 +226,8 @@ class _Walk:
         target = self._target
         if name == _IN_CLUSTER or server.removesuffix(":443") == _IN_CLUSTER_SERVER:
             return self._home
-        if target.answers_to(name) or (server and server == (target.server or "").rstrip("/")):
+        is_named = target.answers_to(name) or name == target.argocd_name
+        if is_named or (server and server == (target.server or "").rstrip("/")):
             return target.name
         if name == self._home or any(it.name == name for it in self._clusters):
             return name

@@ -69,10 +69,15 @@ def wrong_cluster(recorded: str, policy: Policy) -> Objection:
     )
 
 
-def to_rivals(rivals: Rivals) -> Iterator[Objection]:
+def to_rivals(rivals: Rivals, *, is_followed: bool = False) -> Iterator[Objection]:
     if rivals.names:
         reason = f"it is managed by {' and '.join(rivals.names)}"
         remedy = "Make the other tool stop managing it without deleting it, then lift the hold."
+        if is_followed and {"Flux", "Argo CD"}.issuperset(rivals.names):
+            remedy = (
+                f"Hand it over with the {PREFIX}take-over patch of docs/migrating.md, in the build "
+                "that delivers it. If you only lift the hold, that tool takes it back."
+            )
         yield Objection(Hold.OTHER_OWNER, reason, remedy, subject=reason)
 
 
@@ -96,6 +101,17 @@ def to_lost_layers(
         reason = f"its layer {', '.join(back)} had vanished, and is back without it"
         remedy = "Restore its file in that layer, or lift the hold if this is intended."
         yield Objection(Hold.LOST_LAYER, reason, remedy, subject=reason)
+
+
+def to_changed_follow(record: Record | None, desired: Desired) -> Iterator[Objection]:
+    """With and without `follow`, one folder gives different Secrets and values."""
+    if record and desired.layers.issuperset(record.layers):
+        is_followed = not desired.followed_layers.isdisjoint(record.layers)
+        if is_followed != bool(record.objects):
+            change = "gained" if is_followed else "lost"
+            reason = f"its layer {', '.join(record.layers)} has {change} `follow`"
+            remedy = "Undo that in the config, or lift the hold if this is intended."
+            yield Objection(Hold.LOST_LAYER, reason, remedy, subject=reason)
 
 
 def to_destroying(keys: Collection[str]) -> Iterator[Objection]:

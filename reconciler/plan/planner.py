@@ -147,10 +147,11 @@ class Planner:
         held_by = [objections.NEWER_RECORD] if live.newer_record else []
         if record and not self.policy.target.answers_to(record.cluster):
             held_by.append(objections.wrong_cluster(record.cluster, self.policy))
-        held_by += objections.to_rivals(others)
+        held_by += objections.to_rivals(others, is_followed=bool(wanted.objects))
         cause = _cause_to_recreate(step.change, live, write, record)
         if cause or step.change.keys:
             held_by += objections.to_lost_layers(record, wanted, self.desired, self.policy)
+            held_by += objections.to_changed_follow(record, self.desired)
         if cause:
             refusals = list(
                 objections.to_recreating(
@@ -250,6 +251,7 @@ class Planner:
             held_by += objections.to_any_deletion(doubts)
         if not self.policy.releasing:
             held_by += objections.to_lost_layers(record, None, self.desired, self.policy)
+            held_by += objections.to_changed_follow(record, self.desired)
         held_by += objections.to_rivals(rivals(live, None, self.policy.owner))
         held_by += objections.to_destroying(foreign)
         return self.policy.judge(replace(step, counts_as_deletion=True), held_by)

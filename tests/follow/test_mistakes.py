@@ -54,6 +54,26 @@ def test_a_layer_that_starts_below_its_variables_writes_no_placeholder(project, 
     assert live(project) == []
 
 
+def test_dropping_follow_from_a_layer_deletes_nothing(applied):
+    applied.configure(layers=[{"path": "cluster"}])
+
+    assert applied.apply().change("a")["hold"] == "lost-layer"
+    assert live(applied) == ALL
+    applied.apply("--allow", "lost-layer")
+    assert live(applied) == ["cluster"]
+
+
+def test_adding_follow_to_a_layer_deletes_nothing(project):
+    project.configure(prune={"secrets": "delete"}, layers=[{"path": "argocd"}])
+    add_secret(project, "argocd", "by-hand")
+    project.apply()
+    add_secret(project, "apps/a", "db")
+    follow_argocd(project, application("a", project.namespace))
+
+    assert project.apply().change("by-hand")["hold"] == "lost-layer"
+    assert live(project) == ["by-hand", "db"]
+
+
 def test_an_object_that_is_renamed_and_skipped_at_once_keeps_its_secrets(applied):
     follow_flux(applied, flux_object("renamed", "./apps/a", source="typo"), flux_object("b"))
     applied.remove("apps/b/b.sops.yaml")

@@ -43,6 +43,12 @@ layers:                             # In order: later ones win.
     clusters: env=prod              # A label selector.
   - path: teams/payments
     namespace: payments             # Whichever namespace its Secrets name.
+  - path: teams/search
+    namespaces: [search, "search-*"]  # It can touch no others.
+    keys:                           # Only these open its files, and they open no other layer's.
+      age_files: [search.key]
+      gnupg_home: search-gnupg
+      external: {hc_vault: [], kms: [], gcp_kms: [], azure_kv: [], age: []}
   - path: "clusters/{cluster}"
     optional: true                  # The folder may be missing.
   - path: argocd

@@ -89,6 +89,9 @@ def test_the_manual_has_every_limit():
     ours = {
         "FILE_BYTES": "Size of a file",
         "FILES": "Files in the source",
+        "PATH_CHARACTERS": "Characters in a path",
+        "AGE_KEY_CHARACTERS": "Characters in an age",
+        "GLOB_CHARACTERS": "Characters in a glob",
         "YAML_DEPTH": "Nesting of YAML",
         "YAML_NODES": "Keys and values",
         "KUSTOMIZATION_DEPTH": "Nesting of kustomizations",

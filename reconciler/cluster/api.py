@@ -3,7 +3,6 @@
 import json
 import logging
 import re
-import ssl
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -18,7 +17,7 @@ from urllib3 import exceptions
 from reconciler import __version__
 from reconciler.cluster import cloud
 from reconciler.cluster.access import Access
-from reconciler.cluster.connection import OUT_OF_FILES, is_out_of_files, open_pool
+from reconciler.cluster.connection import ConnectionLost, open_pool, unreachable
 from reconciler.cluster.credentials import Credentials, obtain
 from reconciler.cluster.errors import ClusterError, Refused, Stopped, Unreachable
 from reconciler.cluster.throttle import Retries, Throttle, retry_after
@@ -45,10 +44,6 @@ _SERVERS_LIMIT = 35.0  # An API server gives up on a write after 34 s.
 _NEEDS_ESCAPE = "[\x7f-\uffff]"  # Compiled when first needed, since that takes 8 ms.
 
 log = logging.getLogger(__name__)
-
-
-class _ConnectionLost(Unreachable):
-    """The connection broke. A retry may succeed."""
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -187,7 +182,7 @@ class Api:
                 if not (error.is_transient and retries.wait(error.retry_after)):
                     raise
                 resent |= error.code != 429
-            except _ConnectionLost:
+            except ConnectionLost:
                 if not retries.wait(None):
                     raise
                 resent = True
@@ -222,7 +217,7 @@ class Api:
                 timeout=urllib3.Timeout(connect=connect, read=read_timeout or self.timeout),
             )
         except TRANSPORT_ERRORS as error:
-            raise self._unreachable(error) from None
+            raise unreachable(self.server, error) from None
         if log.isEnabledFor(logging.DEBUG):
             facts = {"server": self.server, "method": method, "path": path, "code": response.status}
             log.debug("request", extra={"facts": facts})
@@ -304,35 +299,13 @@ class Api:
                     raise TimeoutError
         except TRANSPORT_ERRORS as error:
             response.close()
-            raise self._unreachable(error) from None
+            raise unreachable(self.server, error) from None
         finally:
             response.release_conn()
         return b"".join(chunks)
 
     def _not_kubernetes(self) -> Unreachable:
         return Unreachable(f"{self.server} is not a Kubernetes API server; check the address")
-
-    def _unreachable(self, error: Exception) -> Unreachable:
-        if is_out_of_files(error):
-            return _ConnectionLost(OUT_OF_FILES)
-        check = "check the address, the network and that the cluster is up"
-        cause = error.args[0] if error.args else None
-        if isinstance(error, exceptions.NameResolutionError):
-            return Unreachable(f"the name of {self.server} does not resolve; {check}")
-        if isinstance(error, exceptions.NewConnectionError):
-            return _ConnectionLost(f"cannot connect to {self.server}; {check}")
-        if isinstance(error, exceptions.TimeoutError | TimeoutError):
-            return Unreachable(f"{self.server} timed out; {check}")
-        if isinstance(cause, ssl.SSLCertVerificationError):
-            return Unreachable(
-                f"the certificate of {self.server} is not trusted ({cause.verify_message}); "
-                "check the kubeconfig's certificate authority"
-            )
-        if isinstance(error, exceptions.ProxyError):
-            return Unreachable(f"the proxy could not reach {self.server}; check the proxy settings")
-        if isinstance(error, ValueError) and not isinstance(error, exceptions.HTTPError):
-            return Unreachable("its credentials are not valid in a header; check the token")
-        return _ConnectionLost(f"the connection to {self.server} was lost; {check}")
 
 
 def write_query(dry_run: bool) -> dict[str, str]:

@@ -11,18 +11,23 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 import urllib3
+from urllib3 import exceptions
 from urllib3.exceptions import InsecureRequestWarning
 
 from reconciler.cluster.access import Access, Credentials
 from reconciler.cluster.errors import Unreachable
 
-OUT_OF_FILES = "this process has too many open files; raise its limit, as with `ulimit -n`"
+_OUT_OF_FILES = "this process has too many open files; raise its limit, as with `ulimit -n`"
 
 _IDLE_CONNECTIONS = 10
 _SOCKET_OPTIONS = [
     (socket.IPPROTO_TCP, socket.TCP_NODELAY, 1),
     (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1),
 ]
+
+
+class ConnectionLost(Unreachable):
+    """The connection broke. A retry may succeed."""
 
 
 def open_pool(access: Access, credentials: Credentials) -> urllib3.HTTPConnectionPool:
@@ -43,7 +48,30 @@ def open_pool(access: Access, credentials: Credentials) -> urllib3.HTTPConnectio
         ) from None
 
 
-def is_out_of_files(error: BaseException | None) -> bool:
+def unreachable(server: str, error: Exception) -> Unreachable:
+    if _is_out_of_files(error):
+        return ConnectionLost(_OUT_OF_FILES)
+    check = "check the address, the network and that the cluster is up"
+    cause = error.args[0] if error.args else None
+    if isinstance(error, exceptions.NameResolutionError):
+        return Unreachable(f"the name of {server} does not resolve; {check}")
+    if isinstance(error, exceptions.NewConnectionError):
+        return ConnectionLost(f"cannot connect to {server}; {check}")
+    if isinstance(error, exceptions.TimeoutError | TimeoutError):
+        return Unreachable(f"{server} timed out; {check}")
+    if isinstance(cause, ssl.SSLCertVerificationError):
+        return Unreachable(
+            f"the certificate of {server} is not trusted ({cause.verify_message}); "
+            "check the kubeconfig's certificate authority"
+        )
+    if isinstance(error, exceptions.ProxyError):
+        return Unreachable(f"the proxy could not reach {server}; check the proxy settings")
+    if isinstance(error, ValueError) and not isinstance(error, exceptions.HTTPError):
+        return Unreachable("its credentials are not valid in a header; check the token")
+    return ConnectionLost(f"the connection to {server} was lost; {check}")
+
+
+def _is_out_of_files(error: BaseException | None) -> bool:
     while error and getattr(error, "errno", None) != errno.EMFILE:
         error = error.__cause__ or error.__context__
     return error is not None
@@ -87,8 +115,8 @@ def _tls(access: Access, credentials: Credentials) -> ssl.SSLContext:
                 paths = [_as_path(it, pipes) for it in (credentials.certificate, credentials.key)]
                 context.load_cert_chain(paths[0], paths[1], password="")
     except (OSError, ValueError) as error:
-        if is_out_of_files(error):
-            raise Unreachable(OUT_OF_FILES) from None
+        if _is_out_of_files(error):
+            raise Unreachable(_OUT_OF_FILES) from None
         raise Unreachable(
             "its certificates or client key are not usable PEM; replace them"
         ) from None

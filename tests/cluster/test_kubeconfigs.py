@@ -5,11 +5,14 @@ import json
 import os
 import subprocess
 import sys
+import time
 from contextlib import closing
+from datetime import UTC, datetime
 
 import pytest
 import yaml
 
+from reconciler.cluster import credentials
 from reconciler.cluster.api import Api
 from reconciler.cluster.errors import Unreachable
 from reconciler.cluster.kubeconfig import Kubeconfig, default_paths
@@ -151,6 +154,19 @@ def test_a_plugins_new_certificate_is_used_though_its_key_is_the_same(cluster, p
     file = plugin(f"if [ -e ran ]; then {second}; else touch ran; {first}; fi")
     with closing(Api(Kubeconfig.from_files([file]).access(None), 60)) as api:
         eventually(lambda: "bob-renewed" in str(api.request("POST", REVIEWS, body={})))
+
+
+def test_a_token_serves_until_it_expires_if_its_renewal_fails(plugin, monkeypatch):
+    now = time.time()
+    expiry = datetime.fromtimestamp(now + 600, UTC).isoformat()
+    first = credential(token="first", expirationTimestamp=expiry)
+    access = Kubeconfig.from_files([plugin(f"[ ! -e ran ] && touch ran && {first}")]).access(None)
+    for seconds in (0, 590):
+        monkeypatch.setattr(credentials.time, "time", lambda later=now + seconds: later)
+        assert credentials.obtain(access, 60).authorization == "Bearer first"
+    monkeypatch.setattr(credentials.time, "time", lambda: now + 601)
+    with pytest.raises(Unreachable, match="exit code 1"):
+        credentials.obtain(access, 60)
 
 
 def test_a_plugin_can_prompt_in_a_terminal(cluster, plugin):

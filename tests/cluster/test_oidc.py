@@ -7,8 +7,10 @@ import pytest
 import yaml
 
 from reconciler.cluster.errors import Unreachable
+from reconciler.cluster.kubeconfig import Kubeconfig
+from reconciler.cluster.oidc import log_in
 from tests.cluster.clients import kubectl_user, new_account, our_user
-from tests.support.identity import OidcIssuer
+from tests.support.identity import OidcIssuer, unsigned_jwt
 
 
 @pytest.fixture
@@ -51,3 +53,10 @@ def test_a_refused_refresh_token_is_not_quoted(cluster, issuer):
     with pytest.raises(Unreachable, match=r"client 'cli'.*refused.*log in again") as caught:
         our_user(file)
     assert "hunter2" not in str(caught.value)
+
+
+def test_tokens_that_cannot_be_saved_are_kept_in_memory(cluster, issuer):
+    file = cluster.kubeconfig_for(issuer.user())
+    access, issuer.issue = Kubeconfig.from_files([file]).access(None), lambda: unsigned_jwt(exp=1)
+    file.unlink()
+    assert len({log_in(access, 60).authorization for _ in range(3)}) == issuer.refreshes == 3

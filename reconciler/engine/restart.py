@@ -12,7 +12,7 @@ from reconciler.cluster.errors import ClusterError, Refused, Unreachable, explai
 from reconciler.engine.cluster_state import ClusterCache
 from reconciler.engine.dispatch import CHECK_WEBHOOKS
 from reconciler.engine.pool import Pool
-from reconciler.model.change import Action
+from reconciler.model.change import WRITES, Action
 from reconciler.model.marks import RESTART_TOKEN, SUSPEND
 from reconciler.model.write import Write
 from reconciler.plan.ownership import is_set
@@ -111,6 +111,8 @@ def _concluded(cache: ClusterCache, step: Step, error: ClusterError | None, dry_
     if error:
         written = "it can be written" if dry_run else "it is written"
         reason = f"{written}, but not all its workloads can be restarted: {explain(error)}"
+        if step.action in WRITES and not dry_run:  # So that the write is still announced.
+            step = replace(step, change=replace(step.change, written=step.change))
         return step.ending(
             Action.FAILED, reason, "Fix that error; the next pass restarts the rest."
         )

@@ -84,7 +84,7 @@ class Change:
     unchecked: bool = False  # In a preview: the server could not dry-run it.
     reverted: bool = False  # In the daemon: it undoes an edit that was made on the cluster.
     expires: int | None = None  # Of a TLS Secret: when its certificate expires, in Unix seconds.
-    written: "Change | None" = None  # If only the removal of keys is held: the rest of the update.
+    written: "Change | None" = None  # What was written, if the rest is held or has failed.
     command_labels: tuple[str, ...] = ()  # What each of `commands` does, and to which Secrets.
     # Of a liftable hold: its ids, and those of the holds before it that --allow has lifted.
     hold_ids: frozenset[tuple[Hold, str]] = field(default=frozenset(), compare=False)

@@ -139,3 +139,11 @@ def test_the_manifests_allow_for_the_slowest_recreate():
     """Two deletes with a read after each, a create, and putting the old Secret back."""
     deployment = yaml.safe_load((CONFIG / "base/deployment.yaml").read_text())
     assert deployment["spec"]["template"]["spec"]["terminationGracePeriodSeconds"] > 4 * 20 + 2 * 35
+
+
+def test_a_recreate_is_announced_even_if_its_restart_fails(frozen, proxy):
+    frozen.project.use(one=proxy)
+    proxy.on(Answer(403), resource="deployments", is_write=True, times=None)
+    daemon = frozen.start()
+    frozen.await_change("db", action="failed")
+    assert len(daemon.logs("written", action="recreate")) == 1

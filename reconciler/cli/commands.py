@@ -112,6 +112,123 @@ def diff(base: str, **_: object) -> None:
     _run(work)
 
 
+_LAYER = click.option(
+    "--layer", metavar="PATH", help="Only this layer, or this folder of one, as layer paths are."
+)
+
+
+@main.command("set", context_settings={"allow_extra_args": True})
+@click.argument("secret", metavar="NS/NAME")
+@click.argument("key")
+@click.option(
+    "--from-file",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="FILE",
+    help="Take the value from this file, exactly.",
+)
+@click.option(
+    "--generate",
+    type=click.IntRange(1, 1024 * 1024),
+    is_flag=False,
+    flag_value=32,
+    metavar="[LENGTH]",
+    help="Make a random value of letters and digits. Default length: 32.",
+)
+@_LAYER
+@click.option(
+    "--type", "kind", metavar="TYPE", help="Of a new Secret, such as tls or docker-registry."
+)
+@flags("worktree", "cluster", "output")
+def set_(
+    secret: str,
+    key: str,
+    from_file: Path | None,
+    generate: int | None,
+    layer: str | None,
+    kind: str | None,
+    **_: object,
+) -> None:
+    """Set one key of a Secret in this checkout. Needs no private key.
+
+    The value comes from stdin, less one final newline, or from a hidden prompt.
+    """
+    if click.get_current_context().args:  # Click's own message would repeat the value.
+        raise click.UsageError("A value cannot be an argument. Pipe it in, or use --from-file.")
+
+    def work(options: Options) -> int:
+        from reconciler.cli.edit import read_value, run_edit
+
+        return run_edit(
+            options, secret, key, lambda: read_value(key, from_file, generate), layer, kind
+        )
+
+    _run(work)
+
+
+@main.command()
+@click.argument("secret", metavar="NS/NAME")
+@click.argument("key")
+@_LAYER
+@flags("worktree", "cluster", "output")
+def unset(secret: str, key: str, layer: str | None, **_: object) -> None:
+    """Remove one key of a Secret in this checkout. Needs no private key."""
+
+    def work(options: Options) -> int:
+        from reconciler.cli.edit import run_edit
+
+        return run_edit(options, secret, key, lambda: None, layer)
+
+    _run(work)
+
+
+@main.command()
+@click.argument("secret", metavar="NS/NAME")
+@click.argument("key")
+@flags(*_SOURCE, "cluster")
+def get(secret: str, key: str, **_: object) -> None:
+    """Print the value that git wants for one key, exactly."""
+
+    def work(options: Options) -> int:
+        from reconciler.cli.edit import run_get
+
+        return run_get(options, secret, key)
+
+    _run(work)
+
+
+@main.command()
+@flags("worktree", "output")
+def fold(**_: object) -> None:
+    """Move all amendments into their files. Needs a private key."""
+
+    def work(options: Options) -> int:
+        from reconciler.cli.edit import run_fold
+
+        return run_fold(options)
+
+    _run(work)
+
+
+@main.command()
+@click.argument(
+    "versions",
+    nargs=3,
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    metavar="BASE OURS THEIRS",
+)
+@click.argument("path")
+@flags("config")
+def merge(versions: tuple[Path, Path, Path], path: str, **_: object) -> None:
+    """Merge a SOPS file key by key. Git runs this, once `init` has set it up."""
+
+    def work(options: Options) -> int:
+        from reconciler.cli.edit import run_merge
+
+        return run_merge(options, *versions, path)
+
+    _run(work)
+
+
 @main.command("import")
 @click.argument("secrets", nargs=-1, required=True, metavar="NS/NAME...")
 @click.option(

@@ -9,6 +9,7 @@ from reconciler.cli.options import Options
 from reconciler.config.load import Config, find_config
 from reconciler.config.source import check_ref
 from reconciler.model.errors import ConfigError
+from reconciler.model.identity import SecretId, is_namespace_name, is_object_name
 from reconciler.model.selector import Selector
 from reconciler.model.snapshot import Snapshot
 
@@ -75,3 +76,10 @@ def open_snapshot(config: Config, options: Options) -> Iterator[Snapshot]:
             yield snapshot
     else:
         yield worktree.read_worktree(folder, source)
+
+
+def secret_id(text: str) -> SecretId:
+    namespace, _, name = text.partition("/")
+    if not is_namespace_name(namespace) or not is_object_name(name):
+        raise ConfigError(f"{text!r} does not name a Secret; write NAMESPACE/NAME, such as app/db")
+    return SecretId(namespace, name)

@@ -13,7 +13,6 @@ from reconciler.engine.context import ReconcileContext
 from reconciler.engine.fleet import find_fleet
 from reconciler.engine.pool import Pool
 from reconciler.model.errors import ConfigError
-from reconciler.model.identity import SecretId, is_namespace_name, is_object_name
 from reconciler.source.worktree import read_worktree
 from reconciler.tasks.explain import render
 from reconciler.tasks.explain.run import explain
@@ -21,7 +20,7 @@ from reconciler.tasks.importing import run as importing
 
 
 def run_explain(options: Options, name: str) -> int:
-    secret, config = _secret_id(name), inputs.load(options)
+    secret, config = inputs.secret_id(name), inputs.load(options)
     selector = inputs.selector_of(options)
     fleet = find_fleet(config.settings)
     clusters = fleet.choose(options.cluster, selector)
@@ -38,7 +37,7 @@ def run_explain(options: Options, name: str) -> int:
 
 
 def run_import(options: Options, names: Sequence[str], into: str | None) -> int:
-    wanted, config = [_secret_id(name) for name in names], inputs.load(options)
+    wanted, config = [inputs.secret_id(name) for name in names], inputs.load(options)
     folder, source = inputs.local_checkout(config, options), config.settings.source
     clusters = find_fleet(config.settings).choose(options.cluster, None)
     if len(clusters) != 1:
@@ -52,13 +51,6 @@ def run_import(options: Options, names: Sequence[str], into: str | None) -> int:
     document = importing.to_document(outcomes, cluster.name)
     show_outline(options, document, importing.to_outline(outcomes, str(folder)))
     return 0 if all(outcome.file for outcome in outcomes) else 1
-
-
-def _secret_id(text: str) -> SecretId:
-    namespace, _, name = text.partition("/")
-    if not is_namespace_name(namespace) or not is_object_name(name):
-        raise ConfigError(f"{text!r} does not name a Secret; write NAMESPACE/NAME, such as app/db")
-    return SecretId(namespace, name)
 
 
 def _below_root(folder: str | None) -> str | None:

@@ -16,6 +16,7 @@ from reconciler.definitions.files import join
 from reconciler.model.errors import ConfigError, Problem, SourceError
 from reconciler.model.snapshot import Snapshot
 from reconciler.source import worktree
+from reconciler.tasks.check.stale_macs import stale_macs
 
 
 def run_check(options: Options, *, strict: bool) -> int:
@@ -24,7 +25,9 @@ def run_check(options: Options, *, strict: bool) -> int:
     config = find_config(options.config)
     folder = inputs.local_checkout(config, options)
     with _snapshot(folder, config, options) as snapshot:
-        found = check.check(CatalogLoader(config.settings, keys_optional=True).catalog(snapshot))
+        catalog = CatalogLoader(config.settings, keys_optional=True).catalog(snapshot)
+        found = check.check(catalog)
+        found.problems += stale_macs(catalog.files, folder, config.settings.source.timeout)
     place = f"{options.ref} of {folder}" if options.ref else str(folder)
     show_outline(
         options, check.to_document(found), check.to_outline(found, place, verbose=options.verbose)
@@ -53,6 +56,8 @@ def run_diff(options: Options, base: str) -> int:
         catalogs = earlier_loader.catalog(old), loader.catalog(new)
         flags = ("--config", str(options.config)) if options.config else ()
         report = diff(*catalogs, options.cluster, selector, flags)
+        stale = stale_macs(catalogs[1].files, folder, config.settings.source.timeout)
+    report = replace(report, problems=(*report.problems, *stale))
     return show(replace(report, warnings=(*warnings, *report.warnings)), options)
 
 

@@ -13,6 +13,7 @@ from reconciler.model.errors import Problem, Unreadable
 from reconciler.model.identity import is_namespace_name, is_object_name
 from reconciler.model.marks import PREFIX
 from reconciler.model.value import Ciphertext, text_of
+from reconciler.sops.datakeys import ValuesUnknown
 
 ENVELOPE = "ENC[AES256_GCM,"
 SECTIONS = ("data", "stringData")
@@ -207,7 +208,7 @@ def fault_of(
     documents = secrets_among(file.visible()) if file else []
     claims = [claim_of(document) for document in documents]
     sealed = any(isinstance(document.get("kind"), Ciphertext) for document in documents)
-    trusted = isinstance(error, sops.NoKey) and all(claims) and not sealed
+    trusted = isinstance(error, ValuesUnknown) and all(claims) and not sealed
     names = frozenset(_NAME.findall(text))
     return Fault(
         Problem(path, str(error)),

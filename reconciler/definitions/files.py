@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import TypeVar, cast
 
 from reconciler import sops
+from reconciler.definitions.amendments.index import Amendments
 from reconciler.definitions.dates import with_dates_marked
 from reconciler.definitions.read_ahead import ReadAhead
 from reconciler.model.errors import Unreadable
@@ -32,7 +33,8 @@ class Files:
         keys_optional: bool,
     ) -> None:
         """With `keys_optional`, only the unencrypted part of a file without a key is read."""
-        self.snapshot = snapshot
+        self.amendments = Amendments(snapshot)
+        self.snapshot = snapshot = self.amendments.snapshot
         self.decryptor = decryptor
         self.keys_optional = keys_optional
         self.sealed: set[str] = set()  # The files that were read that way.
@@ -75,6 +77,7 @@ class Files:
         entries = self.snapshot.entries
         sound = [path for path in paths if path in entries and not entries[path].fault]
         contents = dict(zip(sound, self._source.read(sound), strict=True))
+        contents |= self.amendments.unencrypted(contents)
         return [
             contents[path]
             if path in contents
@@ -100,15 +103,29 @@ class Files:
                     yield path, raw
 
     def decrypt(self, files: Sequence[sops.SopsFile]) -> list[list[object] | Unreadable]:
-        """Returns the verified documents of each file, or its error."""
-        results = self.decryptor.documents(files)
+        """Returns the verified documents of each file, with its amendments, or its error."""
+        folded = [self._folded(file) for file in files]
+        decrypted = iter(
+            self.decryptor.documents([it for it in folded if isinstance(it, sops.SopsFile)])
+        )
+        results = [it if isinstance(it, Unreadable) else next(decrypted) for it in folded]
         for index, file in enumerate(files):
             if self.keys_optional and isinstance(results[index], sops.NoKey):
                 self.sealed.add(file.path)
-                results[index] = file.visible()
+                results[index] = self.amendments.sealed(file).visible()
             if isinstance(documents := results[index], list):
                 results[index] = with_dates_marked(documents, file)
         return results
+
+    def content(self, file: sops.SopsFile) -> bytes:
+        """Returns what `sops decrypt` prints once the file's amendments are folded into it."""
+        return self.decryptor.content(self.amendments.folded(file, self.decryptor))
+
+    def _folded(self, file: sops.SopsFile) -> sops.SopsFile | Unreadable:
+        try:
+            return self.amendments.folded(file, self.decryptor)
+        except Unreadable as error:
+            return type(error)(*error.args)  # The traceback would keep plaintext alive.
 
     def recall(self, path: str, purpose: Hashable) -> object | None:
         blob, results = self._memory.get(path) or ("", {})

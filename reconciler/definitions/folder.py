@@ -9,6 +9,7 @@ from typing import cast
 from reconciler import sops
 from reconciler.config.settings import Settings
 from reconciler.definitions import detect
+from reconciler.definitions.amendments.index import HASHED
 from reconciler.definitions.contents import NEEDS_HASH, Contents, Document, Fault, sealed_contents
 from reconciler.definitions.files import Files
 from reconciler.definitions.ignored import is_kustomization, with_unfollowed
@@ -127,7 +128,8 @@ def _contents(
     if path in files.sealed and any(detect.has_sealed_identity(body) for body in bodies):
         return sealed_contents(path)
     try:
-        named = [_with_final_name(body, settings) for body in bodies]
+        is_amended = bool(files.amendments.of(path))
+        named = [_with_final_name(body, settings, is_amended=is_amended) for body in bodies]
     except Unreadable as error:
         return Fault(Problem(path, str(error)), opaque=True)
     return define(
@@ -135,11 +137,15 @@ def _contents(
     )
 
 
-def _with_final_name(body: Mapping[str, object], settings: Settings) -> Mapping[str, object]:
+def _with_final_name(
+    body: Mapping[str, object], settings: Settings, *, is_amended: bool
+) -> Mapping[str, object]:
     metadata = body.get("metadata")
     annotations = metadata.get("annotations") if isinstance(metadata, dict) else None
     if not isinstance(annotations, dict) or NEEDS_HASH not in annotations:
         return body
-    from reconciler.definitions.kustomize import apply_name_hash
+    from reconciler.definitions.kustomize.name_hash import apply_name_hash, take_request
 
+    if is_amended and settings.kustomize.name_hash and take_request(body)[1]:
+        raise Unreadable(f"a Secret in it is amended, but {HASHED}")
     return apply_name_hash(body, settings.kustomize.name_hash)

@@ -14,7 +14,7 @@ _JSON_KEYS = {
     "kubernetes.io/dockercfg": ".dockercfg",
     "kubernetes.io/dockerconfigjson": ".dockerconfigjson",
 }
-_REQUIRED_KEYS = {
+REQUIRED_KEYS = {
     TLS: ("tls.crt", "tls.key"),
     "kubernetes.io/ssh-auth": ("ssh-privatekey",),
     **{kind: (key,) for kind, key in _JSON_KEYS.items()},
@@ -49,7 +49,7 @@ def _check_type(wanted: Wanted) -> None:
     def lacks(what: str) -> NoReturn:
         raise Unreadable(f"the type {kind} needs {what}; add that, or set `type: Opaque`")
 
-    for key in _REQUIRED_KEYS.get(kind, ()):
+    for key in REQUIRED_KEYS.get(kind, ()):
         if key not in data:
             lacks(f"the key {key}")
     if kind in _JSON_KEYS and not _is_json_object(data[_JSON_KEYS[kind]]):

@@ -124,6 +124,8 @@ class _Differ:
             return self._mapping(node, old, new)
         if isinstance(old, list) and isinstance(new, list) and 0 < len(node.children) <= len(new):
             return self._sequence(node, old, new)
+        if isinstance(old, list) and isinstance(new, list) and new and not node.flow:
+            return self._without_items(node, old, new)
         written = self._text[node.start : node.end]
         if written and "\n" not in written and not isinstance(new, dict | list):
             return [_Edit(node.start, node.end, inline(new, in_flow=in_flow))]
@@ -159,6 +161,18 @@ class _Differ:
                 within = [_Edit(node.keys[key].start, position, printed)]
             edits += within
         return edits
+
+    def _without_items(self, node: _Node, old: list[Any], new: list[Any]) -> list[_Edit] | None:
+        edits, kept = [], 0
+        for at, child in node.children.items():
+            line = child.start - _column(self._text, child.start)
+            if kept < len(new) and same(old[at], new[kept]):
+                kept += 1
+            elif self._text[line : child.start].strip() == "-":
+                edits.append(_Edit(line, _line_end(self._text, child.end), ""))
+            else:
+                return None
+        return edits if kept == len(new) else None
 
     def _sequence(self, node: _Node, old: list[Any], new: list[Any]) -> list[_Edit]:
         edits = [

@@ -41,6 +41,7 @@ class Snapshot:
     )
     warnings: tuple[str, ...] = ()
     origin: Callable[[], str | None] = lambda: None  # The URL that a checkout was cloned from.
+    real_file: Callable[[str], str] = str  # As `real_folder`, for a file.
     # The newest first, back to the first commit or to `HistoryEnds`. A remote's commits are
     # fetched as they are needed: a few hundred, or with True, up to the limit.
     changes: Callable[[bool], Iterator[Changes]] = _no_history

@@ -22,7 +22,11 @@ _KEY_BYTES = 32
 _KEYS_NAMED = 8
 
 
-class NoKey(Unreadable):
+class ValuesUnknown(Unreadable):
+    """A file's values cannot be had, but nothing suggests that its clear part is wrong."""
+
+
+class NoKey(ValuesUnknown):
     """No available key decrypts this file. The file itself may be valid."""
 
 

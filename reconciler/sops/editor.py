@@ -116,7 +116,7 @@ class Editor:
             new, wanted = Cipher(part.data_key), keys or part.metadata.lock
             trees = [file.trees[position] for position in part.positions]
             known = {it: place for tree in trees for it, place in encrypted_leaves(tree)}
-            self.text = _reencrypted(self.text, known, places(trees), old, new)
+            self.text = _reencrypted(self.text, known, places(trees), old, new, keep_nonces=True)
             part.block = wrapping.with_keys(part.block, part.data_key, wanted, self._gnupg_home)
         self._load(file := self._parse(self.text))
         for part in self.parts:
@@ -142,6 +142,13 @@ class Editor:
         """Starts again from text with more or fewer documents, all of which share one data key."""
         self.text, self._written = text, [None] * len(yaml.compose(text))
         self.parts[0].positions = list(range(len(self._written)))
+
+    def text_for(self, other: "Editor") -> str:
+        """Returns this file's text, with its comments encrypted with another file's data key."""
+        old, new = (Cipher(it.parts[0].data_key) for it in (self, other))
+        if self.parts[0].data_key == other.parts[0].data_key:
+            return self.text
+        return _reencrypted(self.text, {}, places(self._written), old, new, keep_nonces=False)
 
     def _load(self, file: SopsFile) -> None:
         self._written = [flat.as_mapping(it) if self.store in _FLAT else it for it in file.trees]
@@ -215,7 +222,13 @@ def _first_names(file: SopsFile) -> list[str]:
 
 
 def _reencrypted(
-    text: str, known: Mapping[str, str], containers: list[str], old: Cipher, new: Cipher
+    text: str,
+    known: Mapping[str, str],
+    containers: list[str],
+    old: Cipher,
+    new: Cipher,
+    *,
+    keep_nonces: bool,
 ) -> str:
     """`known` gives the place of each value. That of a comment is found by trying `containers`."""
 
@@ -223,7 +236,8 @@ def _reencrypted(
         is_comment = envelope[4] == "comment"
         for place in [known[envelope[0]]] if envelope[0] in known else containers * is_comment:
             if (content := old.open(envelope, place)) is not None:
-                return new.encrypt(content, envelope[4], place, nonce_of(envelope))
+                nonce = nonce_of(envelope) if keep_nonces else b""
+                return new.encrypt(content, envelope[4], place, nonce)
         return str(envelope[0])
 
     return ENVELOPE.sub(replacement, text)

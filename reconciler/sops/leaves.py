@@ -31,9 +31,19 @@ class Encrypted:
     type: str = "str"
     ciphertext: str = field(default="", compare=False)  # As it was read, from any file.
 
+    @classmethod
+    def of(cls, value: object) -> "Encrypted":
+        text = rfc3339(value) if isinstance(value, Timestamp) else value
+        return cls(mac_bytes(text), _TYPES.get(type(value), "str"))
+
 
 class InClear(Unreadable):
     """The file's rule does not encrypt the field that a secret value was given to."""
+
+
+def version_of(ciphertext: str) -> str | None:
+    envelope = ENVELOPE.match(ciphertext)
+    return envelope[2][: VERSION_BYTES * 4 // 3] if envelope else None
 
 
 def decrypt_leaves(node: Any, cipher: Cipher, place: str = "") -> Any:
@@ -144,8 +154,7 @@ def _leaf(node: object, old: object, place: str, selected: bool, cipher: Cipher)
     if not isinstance(node, Encrypted):
         if same(node, old):  # A comment in a list that cannot be decrypted, which sops keeps too.
             return node
-        text = rfc3339(node) if isinstance(node, Timestamp) else node
-        node = Encrypted(mac_bytes(text), _TYPES.get(type(node), "str"))
+        node = Encrypted.of(node)
     own = ENVELOPE.match(node.ciphertext)
     for envelope in (own, ENVELOPE.match(old) if isinstance(old, str) and not own else None):
         if envelope and envelope[4] == node.type and cipher.open(envelope, place) == node.content:

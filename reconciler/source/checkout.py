@@ -36,7 +36,7 @@ class Checkout:
         if top is None:
             return None
         checkout = cls(top, runner)
-        return None if top != folder and checkout._ignores(folder) else checkout
+        return None if top != folder and checkout.ignores(folder) else checkout
 
     @property
     def objects(self) -> Objects:
@@ -77,9 +77,9 @@ class Checkout:
         ignored = self.git("ls-files", "-z", "-o", "-i", "--exclude-standard", "--directory")
         return Index(tracked, {path.rstrip(b"/") for path in ignored.split(b"\0")}, faults)
 
-    def _ignores(self, folder: Path) -> bool:
+    def ignores(self, path: Path) -> bool:
         try:
-            self.git("check-ignore", "--stdin", "-z", stdin=bytes(folder) + b"\0")
+            self.git("check-ignore", "--stdin", "-z", stdin=bytes(path) + b"\0")
         except CommandFailed:
             return False
         return True

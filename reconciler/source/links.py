@@ -73,6 +73,17 @@ class Links:
     def real_folder(self, path: str) -> str:
         return found if isinstance(found := self.resolve(path), str) else path
 
+    def real_file(self, path: str) -> str:
+        """Returns where a file is, with every link on its way followed."""
+        for _ in range(_MOST_HOPS):
+            folder, _slash, name = path.rpartition("/")
+            folder = self.real_folder(folder)
+            path = f"{folder}/{name}".lstrip("/")
+            if path not in self._targets:
+                break
+            path = f"{folder}/{self._targets[path]}"
+        return path
+
     def _below(self, folder: str) -> range:
         # "0" is the character after "/".
         return range(bisect_left(self._paths, f"{folder}/"), bisect_left(self._paths, f"{folder}0"))

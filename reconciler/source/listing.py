@@ -101,7 +101,9 @@ class Listing:
             links = Links(self._files, self._targets)
             self._check_root(links.resolve(self.root), revision, missing_ok=missing_ok)
             entries = entries | links.entries(self.ignore)
-            return replace(snapshot, entries=entries, real_folder=links.real_folder)
+            return replace(
+                snapshot, entries=entries, real_folder=links.real_folder, real_file=links.real_file
+            )
         return snapshot
 
     def _read_ignored(

@@ -8,7 +8,7 @@ from reconciler.config.fields import is_cluster_name
 from reconciler.config.fleet import LayerSettings
 from reconciler.definitions.catalog import Catalog, Layer
 from reconciler.definitions.contents import KUSTOMIZATION_NAMES, Contents
-from reconciler.definitions.files import join
+from reconciler.definitions.files import Files, join
 from reconciler.definitions.folder import read_manifests
 from reconciler.model.errors import Code
 from reconciler.model.target import Target
@@ -46,6 +46,15 @@ def _targets_to_read(catalog: Catalog, entry: LayerSettings, name: str | None) -
         and (not entry.clusters or entry.clusters.matches(it.labels))
     ]
     return chosen or [Target(name or PLACEHOLDER)]
+
+
+def files_for(catalog: Catalog, path: str) -> Files:
+    """Returns the files as the keys of the layer that reads `path` open them."""
+    for folder in every_layer(catalog) if catalog.with_own_keys else ():
+        reached = folder.layer.contents.reached
+        if path in reached or path in map(catalog.snapshot.real_file, reached):
+            return catalog.files_of(folder.entry)
+    return catalog.files
 
 
 def unreached(catalog: Catalog, layers: Iterable[Layer]) -> Contents:

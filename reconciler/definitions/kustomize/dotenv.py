@@ -146,6 +146,7 @@ def read_variables(
     text = whole_value(files, file, raw)
     if file is None or not isinstance(text, SecretText | Ciphertext):
         return dialect(text)
+    file = files.amendments.sealed(file)
     if isinstance(text, Ciphertext):
         if is_wrapped(file):
             return Variables({}, ("its keys are encrypted and there is no key for it",))

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from reconciler.config.settings import Settings
+from reconciler.definitions.amendments.index import HASHED
 from reconciler.definitions.annotations import BEHAVIOR
 from reconciler.definitions.contents import (
     KUSTOMIZATION_NAMES,
@@ -165,6 +166,8 @@ def _settle_name(
         if setting is None:
             raise Unreadable(f"it {name_hash.UNSET}")
         sources = (resource.file, *resource.other_files)
+        if any(map(reader.files.amendments.of, sources)):
+            raise Unreadable(f"it is amended, but {HASHED}")
         if name_hash.is_sealed(resource.body) or not reader.files.sealed.isdisjoint(sources):
             message = "without keys, its name is shown without its hash"
             reader.warnings[Problem.about(name, resource.file, message, Code.HASH_UNKNOWN)] = None

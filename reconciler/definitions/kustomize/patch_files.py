@@ -15,6 +15,7 @@ from reconciler.definitions.kustomize.stores import (
 )
 from reconciler.model.errors import Unreadable
 from reconciler.model.value import Ciphertext, SecretText, Unresolved
+from reconciler.sops.datakeys import ValuesUnknown
 
 _DECRYPTED = ("kustomize", "decrypted patch")
 
@@ -64,7 +65,7 @@ class PatchFile:
         hidden = is_wrapped(file) or any(
             map(detect.has_sealed_identity, detect.manifests(self.visible))
         )
-        if hidden or not isinstance(documents, sops.NoKey):
+        if hidden or not isinstance(documents, ValuesUnknown):
             raise error
         return self.visible, PendingFault(error.problem)
 

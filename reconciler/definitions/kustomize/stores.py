@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 from reconciler import sops
 from reconciler.definitions.detect import ENVELOPE, loose_text
@@ -33,6 +34,25 @@ def parse_manifest(path: str, raw: bytes) -> sops.SopsFile:
     return parse_as("json" if is_json else "yaml", path, raw)
 
 
+def parse_encrypted(path: str, raw: bytes) -> sops.SopsFile:
+    """Parses a SOPS file in whichever store it is, which a listed file's name need not tell."""
+    store = store_for(path)
+    if ENVELOPE not in loose_text(raw):
+        raise Unreadable("is not encrypted; encrypt it with `sops encrypt --in-place` first")
+    for flat in ("dotenv", "ini") if store not in ("yaml", "json") else ():
+        if (file := parse_as(flat, path, raw)).encrypted:
+            return file
+    is_json = loose_text(raw).lstrip().startswith("{") and store != "yaml"
+    file = (
+        parse_as("json", path, raw)
+        if is_json and not _WRAPPED.match(raw)
+        else parse_manifest(path, raw)
+    )
+    if not file.encrypted:
+        raise Unreadable("has no sops block; restore it from git's history")
+    return file
+
+
 def is_wrapped(file: sops.SopsFile) -> bool:
     """Whether it was encrypted as one piece, which is the only way for a list of operations."""
     return file.store == "binary"
@@ -48,7 +68,7 @@ def decrypt_manifests(
             yield [{"kind": Ciphertext(ENVELOPE)}]
         else:
             try:
-                plain = load_documents(files.decryptor.content(file))
+                plain = load_documents(files.content(file))
                 yield [as_secret(document) for document in plain if document]
             except Unreadable:  # The parser's message could tell of the content.
                 yield Unreadable("is not valid YAML once decrypted; fix it with `sops edit`")
@@ -120,9 +140,12 @@ def whole_value(files: Files, file: sops.SopsFile | None, raw: bytes) -> str:
     """Returns a file as one value: `SecretText`, `Ciphertext`, or `str` if it is unencrypted."""
     if file is None:
         return raw.decode("utf-8", "surrogateescape")
-    visible = json.dumps(file.visible(), default=str)
+    documents: Any = files.amendments.sealed(file).visible()
+    # The ciphertext itself, where there is only one, lets `diff` tell that the value has changed.
+    one = documents[0].get("data") if is_wrapped(file) and documents else None
+    visible = one if isinstance(one, Ciphertext) else json.dumps(documents, default=str)
     try:
-        text = files.decryptor.content(file).decode("utf-8", "surrogateescape")
+        text = files.content(file).decode("utf-8", "surrogateescape")
     except sops.NoKey:
         if not files.keys_optional:
             raise

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from reconciler import sops
+from reconciler.definitions.amendments.format import amended_path
 from reconciler.definitions.detect import ENVELOPE, loose_text
 from reconciler.definitions.files import Files, join
 from reconciler.model.errors import Problem, Unreadable
@@ -73,16 +74,18 @@ def _mismatch(file: sops.SopsFile, configs: dict[str, rules.CreationRules]) -> s
     above = [folder for folder in configs if not folder or file.path.startswith(f"{folder}/")]
     for folder in above:
         relative = file.path.removeprefix(f"{folder}/")
-        if (wanted := configs[folder].recipients(relative)) is None:
+        amended = amended_path(relative)  # An amendment follows the rule of its file.
+        if (wanted := configs[folder].recipients(amended or relative)) is None:
             continue
         if not wanted or set(wanted) == set(file.recipients):
             return None
         where = f" in {folder}" if folder else ""
         flag = "" if file.store == store_for(file.path) else f"--input-type {file.store} "
+        update = f"`sops updatekeys {flag}{argument(relative)}`{where}"
+        update = "`reconcile fold`" if amended else update
         return (
             f"its recipients differ from those in {join(folder, rules.FILE_NAME)}: "
-            f"{_difference(file.recipients, wanted)}; run `sops updatekeys "
-            f"{flag}{argument(relative)}`{where}"
+            f"{_difference(file.recipients, wanted)}; run {update}"
         )
     if above:
         return f"no creation rule of {join(above[0], rules.FILE_NAME)} matches it; add one"

@@ -20,7 +20,7 @@ from reconciler.report.outline import Fact, Outline, notices
 from reconciler.tasks import assumed_clusters, coverage, flux_argo
 from reconciler.tasks.assumed_clusters import AssumedCluster, Requirement
 from reconciler.tasks.assumed_namespaces import OfflineDesired, offline_desired
-from reconciler.tasks.check import recipients
+from reconciler.tasks.check import amendments, recipients
 from reconciler.tasks.coverage import PLACEHOLDER, Folder
 
 
@@ -56,6 +56,8 @@ def check(catalog: Catalog) -> Findings:
     if not found.definitions and not found.problems and not catalog.files.sealed:
         found.warnings.append(Problem(None, "no layer defines a Secret; check `layers`"))
     _check_unreached(catalog, folders, found)
+    faulty = {it.file for it in found.problems}
+    found.problems += (it for it in amendments.problems(catalog.files) if it.file not in faulty)
     found.warnings += flux_argo.warnings(catalog, layers)
     reached = {path for layer in layers for path in layer.contents.reached}
     audit = recipients.audit(catalog.files, sorted({*reached, *catalog.files.below(snapshot.root)}))

@@ -4,21 +4,21 @@ While a file keeps its data key, sops keeps the ciphertext of each value that st
 data key a new ciphertext means a new value; across two it means nothing.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
-from reconciler import sops
-from reconciler.definitions.detect import ENVELOPE
 from reconciler.definitions.files import Files
+from reconciler.definitions.kustomize.stores import parse_encrypted
 from reconciler.model.errors import Unreadable
 from reconciler.model.value import SealedValue, Value
+from reconciler.sops.leaves import encrypted_leaves, version_of
 
 
 class KeyGroup(NamedTuple):
     """The values that one data key encrypts, and the encrypted copies of that key."""
 
-    values: frozenset[Value]
+    values: Mapping[Value, str | None]  # Each with its version.
     wrapped_keys: frozenset[str]
 
 
@@ -37,23 +37,19 @@ class Ciphertexts:
         if isinstance(raw, Unreadable):
             return
         with suppress(Unreadable):
-            file = sops.parse(path, raw)
+            file = self._files.amendments.sealed(parse_encrypted(path, raw))
             for metadata, positions in file.parts:
-                values = frozenset(_leaves([file.trees[position] for position in positions]))
+                leaves = encrypted_leaves([file.trees[position] for position in positions])
+                values: dict[Value, str | None] = {
+                    SealedValue(it.encode(errors="replace")): version_of(it) for it, _ in leaves
+                }
                 keys = frozenset(key.enc for group in metadata.lock.groups for key in group)
                 yield KeyGroup(values, keys)
 
 
 def surely_differs(new_value: Value, old: KeyGroup | None, new: KeyGroup | None) -> bool:
     # Equal values under one key name in two documents come to share one of their ciphertexts.
-    if not old or not new or new_value in old.values:
+    # An amendment's value keeps its version, but not its ciphertext, when it is folded.
+    if not old or not new or new.values.get(new_value) in old.values.values():
         return False
-    return bool(old.wrapped_keys & new.wrapped_keys or old.values & new.values)
-
-
-def _leaves(node: object) -> Iterator[Value]:
-    if isinstance(node, str) and node.startswith(ENVELOPE):
-        yield SealedValue(node.encode(errors="replace"))
-    elif isinstance(node, dict | list | tuple):
-        for child in node.values() if isinstance(node, dict) else node:
-            yield from _leaves(child)
+    return bool(old.wrapped_keys & new.wrapped_keys or old.values.keys() & new.values.keys())

@@ -1,6 +1,7 @@
 """Reports which layer and file each part of one Secret comes from, on one cluster."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from reconciler.config.fleet import ClusterSettings, DiscoverySettings
@@ -9,10 +10,12 @@ from reconciler.definitions.catalog import Catalog, Layer
 from reconciler.definitions.contents import KUSTOMIZATION_NAMES, Definition
 from reconciler.definitions.merge import in_force
 from reconciler.definitions.placement import ClusterLayers, LayeredDefinition
+from reconciler.model.errors import Unreadable
 from reconciler.model.identity import SecretId
 from reconciler.model.record import Record
 from reconciler.model.target import Target
-from reconciler.tasks.coverage import PLACEHOLDER
+from reconciler.model.value import Value
+from reconciler.tasks.coverage import PLACEHOLDER, files_for
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +62,7 @@ class KeyOrigin:
     given_by: KeySource | None  # None: a later definition has dropped it.
     overrides: list[KeySource] = field(default_factory=list)
     filled_from: list[str] = field(default_factory=list)  # The Secrets that its references use.
+    amendment: str | None = None  # The one that gives it its value.
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,7 +128,7 @@ def candidates(
 
 
 def key_origins(
-    chain: Sequence[LayeredDefinition], used: Mapping[str, Sequence[SecretId]]
+    chain: Sequence[LayeredDefinition], used: Mapping[str, Sequence[SecretId]], catalog: Catalog
 ) -> list[KeyOrigin]:
     counting = in_force(chain)
     copying = [i for i, part in enumerate(counting) if part.definition.steering.copy_from]
@@ -138,8 +142,27 @@ def key_origins(
         parts = [part for part in chain if key in part.definition.data]
         sources = [KeySource(part.definition.file_of(key), part.layer) for part in parts]
         given_by = sources.pop() if parts[-1] in counting else None
-        origins.append(KeyOrigin(key, given_by, sources, list(map(str, used.get(key, ())))))
+        amendment = _amendment_of(parts[-1].definition, key, catalog) if given_by else None
+        filled_from = list(map(str, used.get(key, ())))
+        origins.append(KeyOrigin(key, given_by, sources, filled_from, amendment))
     return origins
+
+
+def _amendment_of(definition: Definition, key: str, catalog: Catalog) -> str | None:
+    file = definition.file_of(key)
+    for path in reversed(catalog.files.amendments.of(file)):
+        with suppress(Unreadable):
+            files = files_for(catalog, file)
+            amendment = files.amendments.load(path)
+            slot = amendment.slot
+            name = slot.key.lstrip("\ufeff").split()[-1]  # A dotenv line may start with `export`.
+            # A file may hold several Secrets with this key, under other names than they end with.
+            value = Value(amendment.content(files.decryptor) or b"")
+            is_same = amendment.ciphertext is not None and value == definition.data[key]
+            is_whole_file = not slot.secret and name == "data" and is_same
+            if is_whole_file or (name == key and (is_same or not slot.secret)):
+                return path
+    return None
 
 
 def setting_in_force(

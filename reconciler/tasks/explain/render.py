@@ -28,7 +28,9 @@ def to_document(explanation: Explanation) -> Document:
 
 
 def _fields(pairs: list[tuple[str, object]]) -> Document:
-    return {name: value for name, value in pairs if value or name != "filled_from"}
+    return {
+        name: value for name, value in pairs if value or name not in ("filled_from", "amendment")
+    }
 
 
 def to_outline(explanation: Explanation) -> Outline:
@@ -97,7 +99,9 @@ def _key(origin: KeyOrigin) -> Fact:
         return Fact("Key", f"{origin.key} of {earlier} is not applied")
     over = f", over {earlier}" if earlier else ""
     filled = f", filled in from {', '.join(origin.filled_from)}" if origin.filled_from else ""
-    return Fact("Key", f"{origin.key} from {source.file} (layer {source.layer}){over}{filled}")
+    place = f"{source.file} (layer {source.layer})"
+    amended = f", amended by {origin.amendment}" if origin.amendment else ""
+    return Fact("Key", f"{origin.key} from {place}{amended}{over}{filled}")
 
 
 def _live(live: LiveStatus) -> str:

@@ -151,7 +151,7 @@ def _explain_cluster(
         verdict=verdict,
         layers=list(provenance.layer_verdicts(catalog, target)),
         definitions=candidates,
-        keys=provenance.key_origins(chain, sources_used(desired, secret)),
+        keys=provenance.key_origins(chain, sources_used(desired, secret), catalog),
         other_namespaces=others,
         copy_from=template
         and str(source_address(str(template[0]), SecretAddress(cluster.name, *secret))),

@@ -29,10 +29,8 @@ from reconciler.report.outline import Fact, Outline
 from reconciler.sops.encryption import NoRule
 from reconciler.tasks import assumed_clusters, coverage
 from reconciler.tasks.coverage import PLACEHOLDER
+from reconciler.tasks.edit.new_files import ENDINGS
 from reconciler.tasks.importing.export import Export, export
-
-# Creation rules often go by the end of a file's name.
-_ENDINGS = (".yaml", ".sops.yaml", ".enc.yaml", ".secret.yaml", ".yml", ".sops.yml", ".enc.yml")
 
 
 @dataclass(slots=True)
@@ -141,7 +139,7 @@ class Importer:
         for fault in plain.faults:
             raise Unreadable(f"it cannot be a definition: {fault.problem.message}")
         refusals = []
-        for path in (stem + ending for ending in _ENDINGS):
+        for path in (stem + ending for ending in ENDINGS):
             if path.rpartition("/")[2] in KUSTOMIZATION_NAMES:
                 continue
             try:

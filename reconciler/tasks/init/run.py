@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,15 +13,18 @@ from reconciler.config.settings import Settings
 from reconciler.definitions.catalog import CatalogLoader
 from reconciler.definitions.files import Files
 from reconciler.definitions.follow.repos import address
-from reconciler.model.errors import Code, ConfigError, Problem
+from reconciler.model.errors import Code, ConfigError, Problem, SourceError
 from reconciler.report import wording
 from reconciler.report.document import VERSION, Document, problems_to_document
 from reconciler.report.outline import Fact, Outline, notices
 from reconciler.sops import first_key, rules
+from reconciler.source.checkout import Checkout
+from reconciler.source.process import Runner
 from reconciler.source.worktree import read_worktree
 from reconciler.tasks import coverage
 from reconciler.tasks.check.recipients import encrypted_among
 from reconciler.tasks.check.run import check
+from reconciler.tasks.init import merge_driver
 from reconciler.tasks.init.config_text import config_text
 from reconciler.tasks.init.entry_points import EntryPoints
 from reconciler.tasks.init.sops_config import sops_config_for, sops_config_text
@@ -37,6 +41,7 @@ class Outcome:
     warnings: list[Problem] = field(default_factory=list)
     definitions: int = 0
     is_empty: bool = False
+    merge_driver: bool = False
 
 
 def initialize(config: Path, path: str | None, context: str | None) -> Outcome:
@@ -57,6 +62,8 @@ def initialize(config: Path, path: str | None, context: str | None) -> Outcome:
     loader = CatalogLoader(settings, keys_optional=True)
     catalog = loader.catalog(read_worktree(folder, settings.source))
     found = check(catalog)
+    encrypted = (path for paths in found.files_by_recipient.values() for path in paths)
+    _set_up_merging(config, encrypted, outcome)
     outcome.definitions = found.definitions
     outcome.is_empty = not (found.definitions or found.problems or found.files_by_recipient)
     if found.sealed:
@@ -79,6 +86,7 @@ def to_document(outcome: Outcome, command: str) -> Document:
         "version": VERSION,
         "written": list(outcome.written),
         "kept": outcome.kept,
+        "merge_driver": outcome.merge_driver,
         "definitions": outcome.definitions,
         "problems": problems_to_document(outcome.problems),
         "warnings": problems_to_document(outcome.warnings),
@@ -92,16 +100,37 @@ def to_outline(outcome: Outcome, command: str) -> Outline:
         attention.append(Fact("Note", f"`reconcile check` lists {more} more"))
     steps = [Fact("Found", wording.count(outcome.definitions, "Secret definition"))]
     if outcome.is_empty:
-        first = "write a Secret's manifest to db.yaml, and run `sops encrypt --in-place db.yaml`"
+        first = "run `reconcile set default/db password --generate` to create a Secret"
         steps = [Fact("First", first)]
     return [
         [
             *(Fact("Wrote", f"{file}: {what}") for file, what in outcome.written.items()),
             *(Fact("Kept", f"{file}, which was there") for file in outcome.kept),
+            *[Fact("Set up", "git's merge driver, in this clone")] * outcome.merge_driver,
         ],
         attention,
         [*steps, Fact("Next", f"`{command}` shows what would change; add --apply to change it")],
     ]
+
+
+def _set_up_merging(config: Path, encrypted: Iterable[str], outcome: Outcome) -> None:
+    runner = Runner(Settings().source.timeout)
+    around_config = Checkout.around(config.parent.resolve(), runner)
+    checkout = around_config or Checkout.around(Path.cwd(), runner)
+    if checkout is None:
+        return
+    folder = config.parent if around_config else checkout.top
+    try:
+        merge_driver.set_driver(checkout, config)
+        if merge_driver.add_attributes(folder, encrypted):
+            attributes = folder / merge_driver.ATTRIBUTES
+            outcome.written[str(attributes)] = "has git merge SOPS files key by key"
+    except (SourceError, OSError) as error:
+        cause = error.strerror if isinstance(error, OSError) else error
+        message = f"git's merge driver was not set up ({cause}); fix that, and run init again"
+        outcome.warnings.append(Problem(None, message))
+    else:
+        outcome.merge_driver = True
 
 
 def _context(given: str | None, outcome: Outcome) -> str | None:

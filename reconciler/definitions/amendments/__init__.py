@@ -1,0 +1,1 @@
+"""Amendments: changes to one key of a SOPS file, written with only its public keys."""

@@ -1,0 +1,1 @@
+"""The commands that change or print values in a checkout: set, unset, get, fold and merge."""

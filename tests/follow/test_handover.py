@@ -44,7 +44,9 @@ def test_one_commit_hands_a_secret_over_and_its_revert_hands_it_back(project, cl
     lay_out(project, tool)
     old.sync()
     uid = cluster.secret(ns, "db")["metadata"]["uid"]
-    assert project.apply().change("db")["hold"] == "other-owner"
+    held = project.apply().change("db")
+    assert held["hold"] == "other-owner"
+    assert "take-over patch" in held["remedy"]
 
     lay_out(project, tool, marks := FROM_FLUX if tool is Flux else FROM_ARGO)
     result = project.apply()

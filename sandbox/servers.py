@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 import secrets
 import tempfile
 import uuid
@@ -16,7 +17,7 @@ from sandbox.audit import POLICY, AuditLog
 from sandbox.client import ApiError, Client, Object, unique
 from sandbox.pki import Authority
 from sandbox.process import LOOPBACK, Port, Service
-from sandbox.tools import CORE, ensure_tools
+from sandbox.tools import CORE, KUBERNETES_VARIABLE, ensure_tools, kubernetes_servers
 
 _CONTROLLERS = ("garbagecollector", "namespace", "serviceaccount-token")
 # A Pod is refused until its namespace has the ServiceAccount `default`.
@@ -24,7 +25,8 @@ _WORKLOAD_CONTROLLERS = ("deployment", "replicaset", "statefulset", "daemonset",
 
 
 def _serve(program: str, folder: Path, flags: Mapping[str, object]) -> Service:
-    command = [ensure_tools(CORE) / program, *(f"--{key}={value}" for key, value in flags.items())]
+    tools = ensure_tools(CORE) if program == "etcd" else kubernetes_servers()
+    command = [tools / program, *(f"--{key}={value}" for key, value in flags.items())]
     # No environment: proxy settings and ETCD_* variables must not reach it.
     return Service(command, folder / f"{program}.log", env={})
 
@@ -206,13 +208,14 @@ class ApiServer(Client):
             "client-ca-file": self.ca_file,
             "token-auth-file": tokens,
             "authorization-mode": "RBAC",
-            # Needs progress reports, which this etcd cannot give: a watch with no resourceVersion
-            # would fail after three seconds.
-            "feature-gates": "WatchList=false",
             "service-account-issuer": "https://kubernetes.default.svc",
             "service-account-key-file": self._signer.key,
             "service-account-signing-key-file": self._signer.key,
         }
+        # WatchList needs progress reports, which this etcd cannot give: a watch with no
+        # resourceVersion would fail after three seconds. Servers before 1.27 refuse the gate.
+        if os.environ.get(KUBERNETES_VARIABLE, "1.27") >= "1.27":
+            flags["feature-gates"] = "WatchList=false"
         if self.audit:
             policy = self.folder / "audit-policy.json"
             policy.write_text(json.dumps(POLICY))

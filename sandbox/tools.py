@@ -13,12 +13,14 @@ import sys
 from pathlib import Path
 
 CACHE_VARIABLE = "SECRET_RECONCILER_TOOLS"
+KUBERNETES_VARIABLE = "SECRET_RECONCILER_KUBERNETES"  # Another version of the servers, as 1.25.3.
 
 # Each package, and the programs of it that we expose. Their dependencies bring git, perl and
 # openssl along, which must not shadow the machine's own.
 Pins = dict[str, tuple[str, ...]]
+_SERVERS = ("kube-apiserver", "kube-controller-manager")
 CORE: Pins = {
-    "kubernetes-server==1.34.3": ("kube-apiserver", "kube-controller-manager"),
+    "kubernetes-server==1.34.3": _SERVERS,
     "kubernetes-client==1.34.3": ("kubectl",),
     "etcd==3.4.16": ("etcd",),
     "go-sops==3.13.1": ("sops",),
@@ -34,6 +36,7 @@ TEST: Pins = CORE | {
     "actionlint==1.7.12": ("actionlint",),
     "prometheus==2.34.0": ("prometheus",),
     "procps-ng==4.0.6": ("ps", "pgrep"),
+    "kubernetes-helm==4.2.0": ("helm",),
 }
 
 
@@ -62,6 +65,13 @@ def ensure_tools(pins: Pins = TEST) -> Path:
         if not programs.is_dir():
             _install(pins, programs.parent, cache / "packages")
     return programs
+
+
+def kubernetes_servers() -> Path:
+    """The folder of kube-apiserver and kube-controller-manager, in the version to test against."""
+    if version := os.environ.get(KUBERNETES_VARIABLE):
+        return ensure_tools({f"kubernetes-server=={version}": _SERVERS})
+    return ensure_tools(CORE)
 
 
 def _home(pins: Pins) -> Path:
@@ -105,8 +115,14 @@ async def _fetch(specs: list[str], prefix: Path, packages: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m sandbox.tools", description=__doc__)
     parser.add_argument("--core", action="store_true", help="only what the demo needs")
+    parser.add_argument("--python", metavar="VERSION", help="only this Python, such as 3.14.8")
+    options = parser.parse_args()
     try:
-        print(ensure_tools(CORE if parser.parse_args().core else TEST))
+        if options.python:
+            print(ensure_tools({f"python=={options.python}": ("python3",)}))
+        else:
+            print(ensure_tools(CORE if options.core else TEST))
+            kubernetes_servers()
     except SandboxError as error:
         sys.exit(str(error))
 

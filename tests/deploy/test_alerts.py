@@ -1,5 +1,6 @@
 import json
 import re
+from string import Template
 from urllib.parse import urlencode
 
 import yaml
@@ -9,6 +10,7 @@ from tests.deploy.manifests import CONFIG
 from tests.support.daemon import Daemon, configure_daemon, http
 
 RULES = CONFIG / "monitoring/alerts.yaml"
+DASHBOARD = CONFIG / "chart/files/dashboard.json"
 
 
 def troubled_daemon(project, cluster, closed_port):
@@ -27,12 +29,25 @@ def troubled_daemon(project, cluster, closed_port):
     return Daemon(project)
 
 
-def test_prometheus_loads_the_alerts_and_they_notice_a_real_daemons_troubles(
+def dashboard_queries(**variables):
+    """Those of its panels and of its variables, as Grafana would send them."""
+    text = Template(DASHBOARD.read_text()).safe_substitute(variables)
+    dashboard = json.loads(text)
+    queries = [target["expr"] for panel in dashboard["panels"] for target in panel["targets"]]
+    for metric, label in re.findall(r"label_values\((.*), (\w+)\)", text.replace('\\"', '"')):
+        queries.append(f'{metric} and on ({label}) {{{label}!=""}}')
+    assert len(queries) == len(dashboard["panels"]) + len(variables)
+    return queries
+
+
+def test_the_alerts_and_the_dashboard_show_a_real_daemons_faults_in_prometheus(
     project, cluster, tmp_path
 ):
     with Port() as closed_port, Port() as port:
         daemon = troubled_daemon(project, cluster, closed_port)
-        targets = [{"targets": [daemon.url().removeprefix("http://")]}]
+        targets = [
+            {"targets": [daemon.url().removeprefix("http://")], "labels": {"namespace": "a"}}
+        ]
         config = {
             "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
             "rule_files": [str(RULES)],
@@ -60,3 +75,13 @@ def test_prometheus_loads_the_alerts_and_they_notice_a_real_daemons_troubles(
             assert len(selectors) > 10
             found = {it: ask(f"query?{urlencode({'query': it})}")["result"] for it in selectors}
             assert [selector for selector, series in found.items() if not series] == []
+
+            def the_dashboard_shows_it():
+                queries = dashboard_queries(namespace="a", cluster=".*")
+                empty = [
+                    it for it in queries if not ask(f"query?{urlencode({'query': it})}")["result"]
+                ]
+                assert empty == []
+                return True
+
+            eventually(the_dashboard_shows_it)  # A rate needs two scrapes.

@@ -301,6 +301,59 @@ def status(
     _run(work)
 
 
+@main.group()
+def rollout() -> None:
+    """Show or steer the waves that a commit moves through."""
+
+
+_WAVE = click.option("--wave", metavar="NAME", help="The wave. Optional if there is only one.")
+
+
+@rollout.command("status")
+@flags("output")
+def rollout_status(**_: object) -> None:
+    """Show each wave's commit and state. Needs no daemon."""
+    _run_rollout("status")
+
+
+@rollout.command()
+@_WAVE
+@click.argument("commit", required=False)
+@flags("apply", "output")
+def promote(wave: str | None, commit: str | None, **_: object) -> None:
+    """Move a commit into a wave. Only previews without --apply.
+
+    Without COMMIT, approves the one that has passed the wave before. With it, skips the gates.
+    """
+    _run_rollout("promote", wave, commit)
+
+
+@rollout.command()
+@_WAVE
+@click.argument("commit")
+@flags("apply", "output")
+def pin(wave: str | None, commit: str, **_: object) -> None:
+    """Hold a wave at a commit, as for a rollback. Only previews without --apply."""
+    _run_rollout("pin", wave, commit)
+
+
+@rollout.command()
+@_WAVE
+@flags("apply", "output")
+def unpin(wave: str | None, **_: object) -> None:
+    """Let a pinned wave follow new commits again. Only previews without --apply."""
+    _run_rollout("unpin", wave)
+
+
+def _run_rollout(verb: str, wave: str | None = None, commit: str | None = None) -> NoReturn:
+    def work(options: Options) -> int:
+        from reconciler.cli.rollout import run_rollout
+
+        return run_rollout(options, verb, wave, commit)
+
+    _run(work)
+
+
 @main.command()
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 def completion(shell: str) -> None:

@@ -43,9 +43,15 @@ def one_pass(config: Config, options: Options, loader: CatalogLoader) -> Report:
     fleet = find_fleet(config.settings)
     clusters = fleet.choose(options.cluster, selector)
     pass_options = reconcile_options(options, "--once")
+    has_rollout = config.settings.rollout is not None
+    if has_rollout and not (options.ref or inputs.checkout_of(config, options)):
+        from reconciler.cli.rollout import staged_pass
+
+        with _termination_as_interrupt() as interrupted:
+            return staged_pass(options, loader, fleet, clusters, pass_options, interrupted.is_set)
     behind = _behind_upstream(config, options)
     if options.apply:
-        pass_options = replace(pass_options, stale_source=behind)
+        pass_options = replace(pass_options, stale_source=behind, skips_rollout=has_rollout)
     source = inputs.open_snapshot(config, options)
     report = _pass(source, loader, fleet, clusters, pass_options, options.plan)
     if behind and not options.apply:
@@ -146,6 +152,10 @@ def _pass(
         )
         if pass_options.releasing:
             return report
+        if catalog.settings.rollout and not pass_options.apply:
+            from reconciler.cli.rollout import with_waves_reached
+
+            report = with_waves_reached(report, catalog, fleet, clusters)
         targets = [it.target for it in clusters if it.state is ClusterState.OK]
         return replace(report, warnings=(*report.warnings, *unread.warnings(catalog, targets)))
 
@@ -160,14 +170,16 @@ def _behind_upstream(config: Config, options: Options) -> str | None:
 
 
 @contextmanager
-def _termination_as_interrupt() -> Iterator[None]:
+def _termination_as_interrupt() -> Iterator[threading.Event]:
     """Treats SIGTERM and SIGHUP like Ctrl-C. No number of them stops a recreate halfway."""
+    interrupted = threading.Event()
     if threading.current_thread() is not threading.main_thread():
-        yield
+        yield interrupted
         return
     count = itertools.count()
 
     def interrupt(*_: object) -> None:
+        interrupted.set()
         if not (next(count) and recreate.in_progress()):
             raise KeyboardInterrupt
 
@@ -177,7 +189,7 @@ def _termination_as_interrupt() -> Iterator[None]:
         if signal.getsignal(number) is not signal.SIG_IGN  # As under nohup.
     }
     try:
-        yield
+        yield interrupted
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)

@@ -19,6 +19,7 @@ from reconciler.config.fleet import (
     LayerSettings,
     PruneSettings,
 )
+from reconciler.config.rollout import RolloutSettings, RolloutStateSettings
 from reconciler.config.source import KeySettings, SourceSettings
 from reconciler.model.marks import DEFAULT_OWNER
 
@@ -66,6 +67,8 @@ class Settings(Section):
     """Receive push webhooks from the git host. Off when absent."""
     high_availability: HighAvailabilitySettings | None = None
     """Share the clusters among replicas, through Leases. Off when absent."""
+    rollout: RolloutSettings | None = None
+    """Move each commit through waves of clusters, and allow pins. Off when absent."""
     notifications: tuple[NotificationSettings, ...] = ()
     """Where the daemon sends notifications of holds, failures, outages and deletions."""
     commit_status: CommitStatusSettings | None = None
@@ -79,6 +82,10 @@ class Settings(Section):
             return self.keys
         rest = tuple(path for path in self.keys.age_files if path not in taken)
         return self.keys.model_copy(update={"age_files": rest})
+
+    @property
+    def rollout_state(self) -> RolloutStateSettings | HighAvailabilitySettings | None:
+        return (self.rollout.state or self.high_availability) if self.rollout else None
 
     def prune_for(self, override: PruneSettings) -> PruneSettings:
         return self.prune.model_copy(update=override.model_dump(exclude_unset=True))
@@ -113,6 +120,13 @@ class Settings(Section):
         users = {f"discovery[{i}].from": entry.from_ for i, entry in enumerate(self.discovery)}
         if self.high_availability:
             users["high_availability.cluster"] = self.high_availability.cluster
+        if self.rollout and self.rollout.state:
+            users["rollout.state.cluster"] = self.rollout.state.cluster
+        elif self.rollout and not self.high_availability:
+            raise ValueError(
+                "rollout.state: is required without `high_availability`; name the `cluster` and "
+                "`namespace` that hold the rollout's ConfigMap"
+            )
         for field, name in users.items():
             if name not in names:
                 raise ValueError(f"{field}: {name} is not under `clusters`; add it there")

@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 from reconciler import __version__, threads
 from reconciler.cluster.errors import Unreachable
@@ -19,7 +20,7 @@ from reconciler.daemon.controller.workers import WorkerSet
 from reconciler.daemon.loop import Loop
 from reconciler.daemon.sharding.coordinator import Hooks, ShardCoordinator
 from reconciler.daemon.sharding.membership import process_name
-from reconciler.daemon.state import DaemonState
+from reconciler.daemon.state import DaemonState, has_changed_a_cluster
 from reconciler.daemon.watchers.config import LoadedConfig, Reloader
 from reconciler.daemon.watchers.discovery import FleetWatcher
 from reconciler.daemon.watchers.git import Fetcher
@@ -31,6 +32,9 @@ from reconciler.engine.pool import Pool
 from reconciler.model.errors import ConfigError, Problem
 from reconciler.model.report import ClusterState
 from reconciler.model.selector import Selector
+
+if TYPE_CHECKING:
+    from reconciler.daemon.rollout.controller import RolloutController
 
 _WRITES_MAY_FINISH_SECONDS = 3.0
 _LAST_MESSAGES_SECONDS = 1.2
@@ -63,6 +67,10 @@ class Daemon:
         )
         self._discovery = FleetWatcher(self._loop.wake)
         self._fetcher = Fetcher(loaded.settings.source, self._fetched)
+        self._rollout: RolloutController | None = None
+        reporting.publisher.on_report.append(
+            lambda report: self._rollout.note_report(report.name) if self._rollout else None
+        )
         self._coordinator = self._join_replicas(loaded) if options.apply else None
         self._listeners = reporting.listeners(
             self._reloader, self._wedged, self._pushed, lambda: self._fetcher
@@ -95,6 +103,8 @@ class Daemon:
         """Finishes each recreate that has begun, and waits briefly for other requests."""
         began = time.monotonic()
         self._loop.stop()
+        if self._rollout:
+            self._rollout.loop.stop()
         for worker in self._workers.workers():
             worker.loop.stop()
         self._fetcher.stop()
@@ -147,7 +157,7 @@ class Daemon:
     def _step(self) -> float:
         self._reloader.refresh(self._accept)
         loaded, old = self._reloader.loaded, self._state
-        self._state = state = self._next_state(loaded, old)
+        self._state = state = self._staged(self._next_state(loaded, old), loaded)
         if state.fleet is not old.fleet:
             self._follow_fleet(state, old)
         if state.revision and state.revision != old.revision:
@@ -171,13 +181,37 @@ class Daemon:
             or catalog.snapshot is not fetched.snapshot
             or self._loader is not loaded.loader
             # Deletions trust what other clusters planned from the same catalog.
-            or (fleet is not old.fleet and _has_changed_a_cluster(old.fleet, fleet))
+            or (fleet is not old.fleet and has_changed_a_cluster(old.fleet, fleet))
             # A key service may be back, even while git is not.
             or (attempts != self._attempts and catalog.worth_rereading)
         ):
             self._loader, catalog = loaded.loader, loaded.loader.catalog(fetched.snapshot)
         self._attempts = attempts
         return replace(state, catalog=catalog, fetch_began=fetched.began)
+
+    def _staged(self, state: DaemonState, loaded: LoadedConfig) -> DaemonState:
+        """Passes the state to the rollout, and adds the rollout's latest decision to it."""
+        if not state.settings.rollout:
+            if self._rollout:
+                self._rollout.loop.stop()
+                self._rollout = self._fetcher.wanted = self._fetcher.revisions = None
+            return replace(state, staging=None)
+        from reconciler.daemon.rollout.controller import (
+            RolloutController,
+            RolloutHooks,
+            RolloutInputs,
+        )
+
+        inputs, services = RolloutInputs(state, loaded.loader, self._fetcher), self._services
+        if self._rollout is None:
+            hooks = RolloutHooks(self._loop.wake, self._is_leader, self._store.latest)
+            self._rollout = RolloutController(
+                inputs, services.options, services.pool, services.agent, hooks
+            )
+        self._rollout.follow(inputs)
+        staging = self._rollout.latest
+        began = min(state.fetch_began, staging.fetch_began if staging else float("-inf"))
+        return replace(state, staging=staging, fetch_began=began)
 
     def _follow_fleet(self, state: DaemonState, old: DaemonState) -> None:
         self._fleet_state.sources.follow(state.fleet)
@@ -219,7 +253,8 @@ class Daemon:
             if worker not in known and worker.since > max(self._started, state.fetch_began):
                 self._fetch_now()
             if (
-                state.generation != old.generation
+                state.catalog_for(worker.name) is not old.catalog_for(worker.name)
+                or state.why_pending(worker.name) != old.why_pending(worker.name)
                 or state.fleet.clusters.get(worker.name) != old.fleet.clusters.get(worker.name)
                 or old.fetch_began < worker.since <= state.fetch_began
             ):
@@ -236,7 +271,10 @@ class Daemon:
                 for name, reason in self._thread_faults.items()
             ),
         )
-        self._store.problems = tuple(Problem(None, message) for message in messages if message)
+        own = tuple(Problem(None, message) for message in messages if message)
+        self._store.problems = own + (state.staging.assignment.problems if state.staging else ())
+        if self._is_leader() and (state.staging or not state.settings.rollout):
+            self._reporting.publisher.publish_waves(state.rollout)
         self._metrics.config_is_valid = not self._reloader.problem
         self._store.warnings = self._reloader.loaded.warnings
         self._reporting.publisher.publish_problems(
@@ -279,6 +317,7 @@ class Daemon:
 
     def _loops(self) -> list[Loop]:
         loops = [self._loop, *(worker.loop for worker in self._workers.workers())]
+        loops += [self._rollout.loop] if self._rollout else []
         loops += (watcher.loop for watcher in self._discovery.all())
         loops += (
             [self._coordinator.loop, self._coordinator.heartbeat.loop] if self._coordinator else []
@@ -293,11 +332,6 @@ class Daemon:
         return wedged + [fetcher.loop.name] * fetcher.loop.is_wedged(
             longest + fetcher.settings.timeout
         )
-
-
-def _has_changed_a_cluster(before: Fleet, now: Fleet) -> bool:
-    pairs = ((before.clusters.get(name, it), it) for name, it in now.clusters.items())
-    return any((old.target, old.place) != (new.target, new.place) for old, new in pairs)
 
 
 def _in_background(task: Callable[[], None]) -> Loop:

@@ -14,7 +14,7 @@ from reconciler.plan.risks import at_risk
 
 
 def desired_state(
-    cache: ClusterCache, context: ReconcileContext, read_sources: ReadSources
+    cache: ClusterCache, context: ReconcileContext, read_sources: ReadSources | None
 ) -> tuple[DesiredState, Namespaces | None]:
     """Also returns the namespaces that fan-outs were matched with, which the planner must share."""
     target = cache.cluster.target

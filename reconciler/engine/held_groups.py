@@ -29,7 +29,10 @@ class HeldGroups:
         self.warnings: list[Problem] = []
         self._cache = cache
         # A run from an old checkout knows neither what git has dropped nor what it has restored.
-        self._is_trusted = not (planner.policy.stale_source or planner.is_wrong_cluster)
+        policy = planner.policy
+        self._is_trusted = not (
+            policy.stale_source or policy.skips_rollout or planner.is_wrong_cluster
+        )
         self._apply = apply
         owner = hashlib.sha256(planner.policy.owner.encode()).hexdigest()[:8]
         self._name = f"secret-reconciler-held-{owner}"

@@ -26,7 +26,7 @@ class ClusterConnection:
         self, name: str, fleet_state: LiveFleetState, agent: str, on_change: Callable[[], None]
     ) -> None:
         self.cache: ClusterCache | None = None
-        self._name, self._fleet_state = name, fleet_state
+        self.name, self._fleet_state = name, fleet_state
         self._agent, self._on_change = agent, on_change
         self._parameters: object = None  # If these change, we must connect again.
         self._watches: ClusterWatches | None = None
@@ -35,7 +35,7 @@ class ClusterConnection:
 
     def is_current(self, state: DaemonState) -> bool:
         """Whether the cluster is still active, and configured as it was when we last opened it."""
-        cluster, cache = state.fleet.clusters.get(self._name), self.cache
+        cluster, cache = state.fleet.clusters.get(self.name), self.cache
         return (
             cluster is not None
             and cache is not None
@@ -81,7 +81,7 @@ class ClusterConnection:
         if self.cache:
             self.cache.close()
         self.cache = self._watches = self._parameters = None
-        self._fleet_state.remove_local(self._name)
+        self._fleet_state.remove_local(self.name)
 
     def _identify(self, cache: ClusterCache) -> None:
         cache.identify()

@@ -102,13 +102,16 @@ class Worker:
         state = self._services.state()
         if state.fleet.clusters.get(self.name) != cluster:
             return 0
-        if state.catalog is None or state.fetch_began < self.since:
+        if reason := state.why_pending(self.name):
+            self._publish(ClusterReport(self.name, ClusterState.PENDING, reason=reason))
+        catalog = state.catalog_for(self.name)
+        if state.catalog is None or catalog is None or state.fetch_began < self.since:
             return None
-        if state.generation != self._generation:  # A new commit gets a fresh series of retries.
-            self._generation = state.generation
+        if catalog.generation != self._generation:  # A new commit gets a fresh series of retries.
+            self._generation = catalog.generation
             self._backoff.reset()
         options, pool = self._services.options, self._services.pool
-        context = ReconcileContext(state.catalog, state.fleet, options, pool)
+        context = ReconcileContext(state.catalog, state.fleet, options, pool, None, state.catalogs)
         return self._reconcile(cache, state, context)
 
     def _until_reconnect(self, cluster: Cluster) -> float:
@@ -150,7 +153,8 @@ class Worker:
         polls = not self._connection.update_watches()
         actions = {change.action for change in report.secrets}
         remedies = {it.remedy for it in report.secrets if it.action is Action.FAILED}
-        if remedies - {CHECK_WEBHOOKS} and self._services.state().generation == state.generation:
+        is_latest = self._services.state().catalog_for(self.name) is state.catalog_for(self.name)
+        if remedies - {CHECK_WEBHOOKS} and is_latest:
             # A failing write can cause a watch event, which would start the next pass at once.
             self.loop.stopping.wait(min(_REST_AFTER_FAILURE, 10 * (time.monotonic() - began)))
         if report.state is not ClusterState.OK or actions & NEEDS_ATTENTION:

@@ -43,12 +43,13 @@ class WriteGuard:
     def _allows(self, its_pass: tuple[DaemonState, float] | None, *, despite_commit: bool) -> bool:
         state = self._state()
         at_start, deadline = its_pass or (state, float("inf"))
+        revision = state.revision_for(name := self._connection.name)
         return (
             time.monotonic() < deadline
             and self._owns_cluster()
             # A newer commit ends a pass, but not two in a row, or a stream of commits would
             # prevent all writes.
-            and (state.revision == at_start.revision or despite_commit)
+            and (revision == at_start.revision_for(name) or despite_commit)
             # A pause, or a change of the config, takes effect in the middle of a pass.
             and state.settings is at_start.settings
             and self._connection.is_current(state)

@@ -11,6 +11,7 @@ from reconciler.daemon.status.store import StatusStore
 from reconciler.model.change import NEEDS_ATTENTION
 from reconciler.model.errors import ReconcilerError
 from reconciler.model.report import ClusterState, Report
+from reconciler.model.rollout import WaveState
 from reconciler.report.wording import count
 from reconciler.source.http_client import HttpFailure
 
@@ -48,6 +49,8 @@ class CommitStatus:
             return None
         state = self._state()
         verdict = _verdict(self._store.report(), state)
+        if verdict and verdict[1] is None and host.kind == "gitlab":
+            verdict = verdict[0], None, "Rolling out"  # It refuses a second pending status.
         if not verdict or (host, verdict) == self._posted:
             return None
         try:
@@ -70,8 +73,21 @@ class CommitStatus:
         return None
 
 
-def _verdict(report: Report, state: DaemonState) -> tuple[str, bool, str] | None:
-    """Returns commit, success and a summary. That has only counts, as the host may be public."""
+def _verdict(report: Report, state: DaemonState) -> tuple[str, bool | None, str] | None:
+    """Returns commit, success and a summary. That has only counts, as the host may be public.
+
+    Success is None while the commit is on its way through the waves of a rollout.
+    """
+    if state.settings.rollout:
+        if not (report.revision and state.staging and state.staging.head == report.revision):
+            return None
+        if failed := next((it for it in report.waves if it.has_failed), None):
+            text = f"The wave {failed.name} has {failed.state}; see `reconcile rollout status`"
+            return report.revision, False, text
+        for wave in report.waves:
+            if wave.state is not WaveState.CURRENT:
+                doing = "needs approval" if wave.needs_approval else f"is {wave.state}"
+                return report.revision, None, f"The wave {wave.name} {doing}"
     if not (state.fleet.is_whole or state.fleet.problems):  # A discovery is yet to answer.
         return None
     idle = (ClusterState.PAUSED, ClusterState.PENDING)

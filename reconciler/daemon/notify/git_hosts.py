@@ -24,9 +24,10 @@ def set_status(
     source: SourceSettings,
     context: str,
     commit: str,
-    succeeded: bool,
+    succeeded: bool | None,
     text: str,
 ) -> None:
+    """With `succeeded` None, the status is pending."""
     url, body = _request(host, context, commit, succeeded)
     if host.kind == "gitlab" and (ref := _ref_name(source)):
         body["ref"] = ref  # Or GitLab files the status under any branch that has the commit.
@@ -47,18 +48,22 @@ def set_status(
 
 
 def _request(
-    host: CommitStatusSettings, context: str, commit: str, succeeded: bool
+    host: CommitStatusSettings, context: str, commit: str, succeeded: bool | None
 ) -> tuple[str, dict[str, object]]:
     base, repository = host.api_url.rstrip("/"), quote(host.repository)
     owner, _, name = repository.partition("/")
+
+    def word(success: str, failure: str, pending: str = "pending") -> str:
+        return pending if succeeded is None else success if succeeded else failure
+
     if host.kind == "gitlab":
         url = f"{base}/projects/{quote(host.repository, safe='')}/statuses/{commit}"
-        return url, {"state": "success" if succeeded else "failed", "name": context}
+        return url, {"state": word("success", "failed"), "name": context}
     if host.kind == "azure-devops":
         url = f"{base}/{owner}/_apis/git/repositories/{name}/commits/{commit}/statuses"
         genre, _, label = context.partition("/")
         return f"{url}?api-version=7.0", {
-            "state": "succeeded" if succeeded else "failed",
+            "state": word("succeeded", "failed"),
             "context": {"genre": genre, "name": label},
         }
     if host.kind in ("bitbucket", "bitbucket-server"):
@@ -69,10 +74,10 @@ def _request(
             path = f"/projects/{owner}/repos/{name}/commits/{commit}"
             url, link = f"{base}{path}/builds", base.partition("/rest/")[0] + path
         key = hashlib.sha256(context.encode()).hexdigest()[:_BITBUCKET_KEY_LENGTH]
-        state = "SUCCESSFUL" if succeeded else "FAILED"
+        state = word("SUCCESSFUL", "FAILED", "INPROGRESS")
         return url, {"state": state, "key": key, "name": context, "url": link}
     url = f"{base}/repos/{repository}/statuses/{commit}"
-    return url, {"state": "success" if succeeded else "failure", "context": context}
+    return url, {"state": word("success", "failure"), "context": context}
 
 
 def _ref_name(source: SourceSettings) -> str | None:

@@ -99,6 +99,8 @@ def _events(owner: str, transitions: Sequence[Transition]) -> dict[str, object]:
 def _event(transition: Transition) -> dict[str, object]:
     change = transition.change
     is_open = change is not None and transition.kind is Kind.STARTED
+    wave = transition.wave
+    steps = wave.commands if wave and transition.kind is Kind.STARTED else ()
     return {
         "event": transition.kind.value,
         "what": transition.word,
@@ -109,8 +111,11 @@ def _event(transition: Transition) -> dict[str, object]:
         "hold": change and change.hold,
         "reason": transition.reason,
         "remedy": change.remedy if change and is_open else None,
-        "commands": change.commands if change and is_open else (),
-        "command_labels": change.command_labels if change and is_open else (),
+        "commands": change.commands if change and is_open else [it.command for it in steps],
+        "command_labels": change.command_labels
+        if change and is_open
+        else [it.purpose for it in steps],
+        **({"wave": wave.name} if wave else {}),
     }
 
 
@@ -122,6 +127,7 @@ def _slack_message(owner: str, transitions: Sequence[Transition]) -> dict[str, o
         subject = "/".join(
             filter(None, [item.cluster, str(item.change.id) if item.change else None])
         )
+        subject = item.wave.name if item.wave else subject
         # Like events share a line, unless that would put one before an earlier one on its subject.
         kind, about = (_headline(item), item.reason), subject or item.reason
         if line_of.get(kind, -1) <= last_line.get(about, -1):
@@ -133,6 +139,12 @@ def _slack_message(owner: str, transitions: Sequence[Transition]) -> dict[str, o
         " ".join(filter(None, [f"{headline}:", _code(some(subjects, 5)), _code(reason or "")]))
         for headline, reason, subjects in groups
     ]
+    lines += (
+        f"{step.purpose}: {_code(step.command)}"
+        for item in transitions
+        if item.wave and item.kind is Kind.STARTED
+        for step in item.wave.commands
+    )
     if len(lines) > _SLACK_LINES:
         lines[_SLACK_LINES:] = [f"and {len(lines) - _SLACK_LINES} more; see `reconcile status`"]
     return {"text": "\n".join([f"secret-reconciler {_code(owner)}", *lines]), "unfurl_links": False}
@@ -141,6 +153,9 @@ def _slack_message(owner: str, transitions: Sequence[Transition]) -> dict[str, o
 def _headline(transition: Transition) -> str:
     if transition.kind is Kind.WRITTEN:
         return f"{transition.word.capitalize()}d"
+    if transition.wave:
+        state = transition.word.removeprefix("wave-").replace("-", " ")
+        return f"Wave {state}" if transition.kind is Kind.STARTED else f"Wave no longer {state}"
     word = (
         f"{transition.word} ({transition.change.hold})"
         if transition.change and transition.change.hold

@@ -14,6 +14,7 @@ from reconciler.daemon.status.store import StatusStore
 from reconciler.daemon.status.transitions import Kind, Transition
 from reconciler.model.change import WRITES, Action, Hold
 from reconciler.model.report import ClusterReport, ClusterState
+from reconciler.model.rollout import WaveState
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 WEBHOOK_RESULTS = ("accepted", "unauthorized", "too_large", "malformed")
@@ -69,6 +70,7 @@ class Metrics:
         yield from self._of_the_daemon(reports)
         yield from self._of_clusters(reports)
         yield from self._of_passes(reports)
+        yield from self._of_waves()
 
     def _add(self, cluster: str, what: str, amount: float) -> None:
         with self._lock:
@@ -105,7 +107,7 @@ class Metrics:
             )
 
     def _of_clusters(self, reports: Mapping[str, ClusterReport]) -> Iterator[Metric]:
-        revision = self._state().revision
+        revision_for = self._state().revision_for
         actions = {
             name: Counter(it.action for it in each.secrets) for name, each in reports.items()
         }
@@ -126,9 +128,12 @@ class Metrics:
         )
         yield _gauge(
             "cluster_current",
-            "Whether the newest commit has been reconciled there.",
+            "Whether the newest commit, or that of its wave, has been reconciled there.",
             ["cluster"],
-            (((name,), bool(revision) and it.revision == revision) for name, it in reports.items()),
+            (
+                ((name,), bool(it.revision) and it.revision == revision_for(name))
+                for name, it in reports.items()
+            ),
         )
         yield _gauge(
             "cluster_last_success_timestamp_seconds",
@@ -153,6 +158,21 @@ class Metrics:
             "When the first certificate in the cluster's TLS Secrets expires.",
             ["cluster"],
             (((name,), min(times)) for name, times in expiries.items() if times),
+        )
+
+    def _of_waves(self) -> Iterator[Metric]:
+        waves = rollout.waves if (rollout := self._state().rollout) else ()
+        yield _gauge(
+            "wave_state",
+            "1 for the state that a wave of the rollout is in.",
+            ["wave", "state"],
+            (((it.name, state), it.state is state) for it in waves for state in WaveState),
+        )
+        yield _gauge(
+            "wave_needs_approval",
+            "Whether a commit waits to be promoted into the wave.",
+            ["wave"],
+            (((it.name,), it.needs_approval) for it in waves),
         )
 
     def _of_passes(self, reports: Mapping[str, ClusterReport]) -> Iterator[Metric]:

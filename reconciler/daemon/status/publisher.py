@@ -13,9 +13,11 @@ from reconciler.daemon.status.transitions import (
     problem_transitions,
     writes_in,
 )
+from reconciler.daemon.status.waves import wave_transitions
 from reconciler.model.change import NEEDS_ATTENTION
 from reconciler.model.errors import Problem
 from reconciler.model.report import ClusterReport, ClusterState
+from reconciler.model.rollout import RolloutReport
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +34,7 @@ class StatusPublisher:
         self._by_origin: dict[str | None, tuple[Sequence[Problem], Sequence[Problem]]] = {}
         self._problems: dict[Problem, None] = {}
         self._warnings: set[Problem] = set()
+        self._rollout: RolloutReport | None = None
 
     def publish(self, report: ClusterReport) -> list[Transition]:
         history = self._histories.setdefault(
@@ -86,6 +89,17 @@ class StatusPublisher:
         for warning in new_warnings:
             log.warning("warning", extra={"facts": {"reason": str(warning)}})
 
+    def publish_waves(self, rollout: RolloutReport | None) -> None:
+        if rollout == self._rollout:
+            return
+        before, self._rollout = self._rollout, rollout
+        self._dispatch(wave_transitions(before, rollout))
+        known = {(it.name, it.state, it.revision) for it in (before.waves if before else ())}
+        for wave in rollout.waves if rollout else ():
+            if (wave.name, wave.state, wave.revision) not in known:
+                facts = {"wave": wave.name, "state": wave.state, "revision": wave.revision}
+                log.info("rollout", extra={"facts": facts})
+
     def forget(self, cluster: str) -> None:
         self._histories.pop(cluster, None)
         self._store.remove(cluster)
@@ -114,6 +128,10 @@ class StatusPublisher:
 
 def _facts(transition: Transition) -> dict[str, object]:
     facts: dict[str, object] = {"cluster": transition.cluster}
+    if wave := transition.wave:
+        facts["wave"] = wave.name
+        if transition.kind is Kind.STARTED:
+            facts["remedy"] = "; ".join(f"{it.purpose}, run `{it.command}`" for it in wave.commands)
     if change := transition.change:
         facts |= {"secret": str(change.id), "action": transition.word, "hold": change.hold}
         if transition.kind is not Kind.ENDED:

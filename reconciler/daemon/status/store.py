@@ -13,6 +13,7 @@ from reconciler.engine.once import fleet_report
 from reconciler.model.change import Change
 from reconciler.model.errors import Problem
 from reconciler.model.report import ClusterReport, ClusterState, Report
+from reconciler.model.rollout import RolloutReport
 from reconciler.model.selector import Selector
 from reconciler.report.page import FleetState, RecentChange
 from reconciler.source.history import History
@@ -97,6 +98,9 @@ class StatusStore:
         with self._lock:
             return dict(self._local)
 
+    def latest(self, cluster: str) -> ClusterReport | None:
+        return self._local.get(cluster) or self.from_replicas(cluster)
+
     def report(self, names: Sequence[str] = (), selector: Selector | None = None) -> Report:
         state, local = self._state(), self.local()
         asked_for = {cluster.name for cluster in state.fleet.matching(names, selector)}
@@ -110,9 +114,15 @@ class StatusStore:
         ]
         notes = state.catalog.snapshot.warnings if state.catalog else ()
         warnings = [*self.warnings, *(Problem(None, note) for note in notes)]
-        return fleet_report(
+        report = fleet_report(
             state.revision, self.applying, clusters, state.fleet, self.problems, warnings
         )
+        if not state.rollout:
+            return report
+        waves = state.rollout.waves
+        if names or selector:  # A wave that has failed fails only a question about its clusters.
+            waves = tuple(it for it in waves if not asked_for.isdisjoint(it.clusters))
+        return replace(report, rollout=RolloutReport(waves))
 
     def awaited(self, report: Report, commit: str, history: History) -> tuple[Report, list[str]]:
         """Returns the report with the writes of `commit`, and the clusters that have it."""

@@ -8,6 +8,7 @@ from reconciler.model.change import NEEDS_ATTENTION, WRITES, Action, Change
 from reconciler.model.errors import Problem
 from reconciler.model.identity import SecretId
 from reconciler.model.report import ClusterReport, ClusterState
+from reconciler.model.rollout import WaveReport
 
 
 class Kind(StrEnum):
@@ -26,6 +27,7 @@ class Transition:
     revision: str | None = None
     change: Change | None = None
     reason: str | None = None
+    wave: WaveReport | None = None  # If set, it is about this wave.
 
 
 def writes_in(report: ClusterReport) -> Iterator[Transition]:

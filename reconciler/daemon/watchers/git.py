@@ -4,15 +4,16 @@ import re
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import NamedTuple
 
 from reconciler.backoff import Backoff, jittered
 from reconciler.config.source import SourceSettings
 from reconciler.daemon.loop import Loop
-from reconciler.model.errors import describe
+from reconciler.model.errors import SourceError, describe
 from reconciler.model.snapshot import Snapshot
-from reconciler.source.history import History
+from reconciler.source.history import History, Revisions
 from reconciler.source.repository import GitSource
 
 _AWAITED_SECONDS = 60.0
@@ -34,6 +35,11 @@ class Ancestry(NamedTuple):
     asked: frozenset[str]
 
 
+class FetchedRevisions(NamedTuple):
+    revisions: Revisions
+    began: float  # As in `Fetched`.
+
+
 class Fetcher:
     def __init__(self, settings: SourceSettings, on_fetch: Callable[[bool], None]) -> None:
         """`on_fetch` is called after each fetch, with whether it succeeded."""
@@ -41,6 +47,8 @@ class Fetcher:
         self.latest: Fetched | None = None  # Still used while fetches fail.
         self.failure: str | None = None
         self.attempts = 0
+        self.wanted: frozenset[str] | None = None  # The commits that a rollout has in use.
+        self.revisions: FetchedRevisions | None = None
         self._on_fetch = on_fetch
         self._source = GitSource(settings)
         self._backoff = _backoff_for(settings)
@@ -88,9 +96,12 @@ class Fetcher:
                 None,
             )
             self._backoff.reset()
+            self._read_revisions()
             self._read_history(began)
         except Exception as error:
             self._ancestry = None
+            with suppress(SourceError):  # A pin to a commit that we have must work without git.
+                self._read_revisions()
             # git's error may include a duration or a port. Each retry must not be a new problem.
             failure = describe(error)
             if re.sub(r"\d+", "", failure) != re.sub(r"\d+", "", self.failure or ""):
@@ -99,6 +110,10 @@ class Fetcher:
         if not self.loop.stopping.is_set():
             self._on_fetch(self.failure is None)
         return self._backoff.take() if self.failure else jittered(self.settings.interval)
+
+    def _read_revisions(self) -> None:
+        if (wanted := self.wanted) is not None and self.latest:
+            self.revisions = FetchedRevisions(self._source.revisions(wanted), self.latest.began)
 
     def _read_history(self, began: float) -> None:
         with self._lock:

@@ -21,6 +21,7 @@ from reconciler.tasks.assumed_namespaces import offline_desired
 from reconciler.tasks.diff.ciphertexts import Ciphertexts
 from reconciler.tasks.diff.overridden import overridden_edits
 from reconciler.tasks.diff.predict import ALL_KEYS, PredictedChanges
+from reconciler.tasks.diff.waves import waves_reached
 
 Changes = dict[SecretId, Change]
 
@@ -45,6 +46,8 @@ def diff(
     requirements = assumed_clusters.requirements_of(
         [*coverage.every_layer(old), *coverage.every_layer(new)]
     )
+    for wave in new.settings.rollout.waves if new.settings.rollout else ():
+        requirements.append(assumed_clusters.Requirement(None, (wave.clusters,)))
     requirements += (Requirement(name, (selector,) if selector else ()) for name in [*names, None])
     earlier, fleet = (
         {
@@ -74,6 +77,9 @@ def diff(
     clusters = [
         _cluster(it, predictions[it.title], changes[it.title], old_warnings, flags) for it in chosen
     ]
+    by_title = {it.title: it.target for it in chosen}
+    staged = new.settings.rollout
+    rollout = waves_reached(staged, by_title, clusters) if staged else None
     # Leave out a hypothetical cluster whose changes equal those of its discovery's default case.
     alike = {it.name: replace(it, name="") for it in clusters}
     clusters = [
@@ -85,7 +91,7 @@ def diff(
     warnings += overridden_edits(layer_pairs)
     warnings += _leaving(earlier, fleet, [*flags, "--base", old.snapshot.revision or "HEAD"])
     report = fleet_report(new.snapshot.revision, False, clusters, Fleet({}), (), warnings)
-    return replace(report, base=old.snapshot.revision)
+    return replace(report, base=old.snapshot.revision, rollout=rollout)
 
 
 def _choose(

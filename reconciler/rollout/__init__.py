@@ -1,0 +1,1 @@
+"""Moves a commit through waves of clusters, and stops it where it makes workloads unhealthy."""

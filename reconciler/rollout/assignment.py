@@ -1,0 +1,63 @@
+"""From the state of a rollout to each cluster's catalog, and to the questions that it is asked."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from reconciler.definitions.catalog import Catalog
+from reconciler.engine.fleet import Fleet
+from reconciler.model.errors import Problem
+from reconciler.model.rollout import RolloutReport
+from reconciler.rollout.commits import CommitCatalogs
+from reconciler.rollout.describe import Description
+from reconciler.rollout.evidence import Inquiry
+from reconciler.rollout.facts import Question
+from reconciler.rollout.waves import Strategy
+
+
+@dataclass(frozen=True, slots=True)
+class Assignment:
+    report: RolloutReport
+    catalogs: Mapping[str, Catalog] = field(default_factory=dict)  # By cluster.
+    pending: Mapping[str, str] = field(default_factory=dict)  # Why each other cluster has none.
+    problems: tuple[Problem, ...] = ()
+
+    @classmethod
+    def of(cls, description: Description, commits: CommitCatalogs) -> "Assignment":
+        report, catalogs, pending = description.report(), dict[str, Catalog](), dict[str, str]()
+        for wave in report.waves:
+            if wave.revision and commits.has(wave.revision):
+                catalogs |= dict.fromkeys(wave.clusters, commits.catalog(wave.revision))
+            else:
+                reason = f"it is left as it is until its wave {wave.name} has a commit"
+                pending |= dict.fromkeys(wave.clusters, reason)
+        return cls(report, catalogs, pending, tuple(description.problems()))
+
+    @classmethod
+    def unknown(cls, strategy: Strategy, problem: str) -> "Assignment":
+        """Without the state, no cluster is written: its wave may be pinned."""
+        reason = "the rollout state cannot be read"
+        names = (name for wave in strategy.waves for name in wave.clusters)
+        pending = dict.fromkeys(names, f"it is left as it is while {reason}")
+        return cls(strategy.waiting(reason), {}, pending, (Problem(None, problem),))
+
+
+def inquiries(
+    questions: Sequence[Question], commits: CommitCatalogs, fleet: Fleet
+) -> list[Inquiry]:
+    by_cluster: dict[str, list[Question]] = {}
+    for question in questions:
+        by_cluster.setdefault(question.cluster, []).append(question)
+    return [
+        Inquiry(
+            fleet.clusters[name],
+            tuple(asked),
+            {
+                it: commits.catalog(it)
+                for each in asked
+                for it in (each.base, each.commit, each.revision)
+                if it
+            },
+            fleet,
+        )
+        for name, asked in by_cluster.items()
+    ]

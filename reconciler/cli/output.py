@@ -36,7 +36,8 @@ def show(report: Report, options: Options, *, advice: bool = True) -> int:
         write_text(report, sys.stdout, verbose=options.verbose, advice=advice)
     if report.needs_attention:
         return 1
-    return 3 if options.exit_code and report.has_writes and not report.applied else 0
+    is_pending = (report.has_writes or report.access) and not report.applied
+    return 3 if options.exit_code and is_pending else 0
 
 
 def show_outline(options: Options, document: Document, outline: Outline) -> None:

@@ -58,7 +58,7 @@ def _requiring(test: Callable[[str], bool], message: str) -> AfterValidator:
     return AfterValidator(check)
 
 
-def _duration(given: object) -> float:
+def parse_duration(given: object) -> float:
     seconds: float = 0
     if isinstance(given, int | float) and not isinstance(given, bool):
         seconds = given
@@ -104,7 +104,7 @@ _WORD_RULE = "at most 63 letters, digits, '-', '_' or '.', with a letter or digi
 File = Annotated[Path, AfterValidator(beside_config)]
 RepoPath = Annotated[str, AfterValidator(_repo_path)]
 Duration = Annotated[
-    float, PlainValidator(_duration), WithJsonSchema({"type": ["string", "number"]})
+    float, PlainValidator(parse_duration), WithJsonSchema({"type": ["string", "number"]})
 ]
 LabelSelector = Annotated[Selector, PlainValidator(_selector), _STRING]
 Listen = Annotated[Address, PlainValidator(_address), _STRING]

@@ -1,6 +1,8 @@
-"""Checks a TLS Secret: when its certificate expires, and whether its key matches."""
+"""Reads certificates: when one expires, and whether a TLS Secret's key matches it."""
 
 import warnings
+from contextlib import suppress
+from datetime import datetime
 
 from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
@@ -32,3 +34,13 @@ def examine(certificate: Value, key: Value) -> tuple[int | None, str | None]:
         return expires, "tls.key is not an unencrypted PEM private key; check the value"
     mismatch = "tls.key does not match the first certificate in tls.crt; replace both together"
     return expires, None if matches else mismatch
+
+
+def expiry_of(value: Value) -> datetime | None:
+    """Returns when the first of the value's certificates expires, if it holds any as PEM or DER."""
+    content = value.reveal()
+    with suppress(*_UNPARSEABLE):
+        if b"-----BEGIN CERTIFICATE-----" in content:
+            return min(it.not_valid_after_utc for it in x509.load_pem_x509_certificates(content))
+        return x509.load_der_x509_certificate(content).not_valid_after_utc
+    return None

@@ -41,6 +41,15 @@ class ClusterReport:
 
 
 @dataclass(frozen=True, slots=True)
+class AccessChange:
+    """The recipients that a file gains and loses, by name where they have one."""
+
+    file: str
+    added: tuple[str, ...] = ()
+    removed: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
 class Report:
     revision: str | None  # None for a working tree, or when the source could not be read.
     applied: bool
@@ -49,6 +58,7 @@ class Report:
     warnings: tuple[Problem, ...] = ()  # Likewise.
     base: str | None = None  # Set in a diff: the commit compared against. No cluster was consulted.
     rollout: RolloutReport | None = None
+    access: tuple[AccessChange, ...] = ()  # Only in a diff.
 
     @property
     def waves(self) -> tuple[WaveReport, ...]:

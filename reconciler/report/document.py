@@ -7,7 +7,7 @@ from typing import Any
 
 from reconciler.model.change import Change, NameChanges
 from reconciler.model.errors import Problem
-from reconciler.model.report import ClusterReport, Report
+from reconciler.model.report import AccessChange, ClusterReport, Report
 from reconciler.report.waves import rollout_to_document
 from reconciler.report.wording import timestamp
 
@@ -33,6 +33,7 @@ def to_document(report: Report) -> Document:
         "problems": problems_to_document(report.problems),
         "warnings": problems_to_document(report.warnings),
         **_unless_empty(rollout=report.rollout and rollout_to_document(report.rollout)),
+        **_unless_empty(access=[_write_access(change) for change in report.access]),
         "clusters": [cluster_to_document(cluster) for cluster in report.clusters],
     }
 
@@ -59,6 +60,10 @@ def _unless_empty(**fields: object) -> Document:
 
 def problems_to_document(problems: Iterable[Problem]) -> list[Document]:
     return [{"file": problem.file, "message": problem.message} for problem in problems]
+
+
+def _write_access(change: AccessChange) -> Document:
+    return {"file": change.file, "added": list(change.added), "removed": list(change.removed)}
 
 
 def _write_names(names: NameChanges) -> Document:

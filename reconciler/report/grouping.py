@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 
 from reconciler.model.change import NEEDS_ATTENTION, Action, Change
 from reconciler.model.errors import Problem
-from reconciler.model.report import Report
+from reconciler.model.report import AccessChange, Report
 
 T = TypeVar("T", bound=Hashable)
 
@@ -24,6 +24,16 @@ class Notice(NamedTuple):
 
 def is_notable(change: Change) -> bool:
     return change.action is not Action.UNCHANGED or bool(change.keys.foreign or change.restarts)
+
+
+def by_readers(
+    changes: Iterable[AccessChange],
+) -> dict[tuple[tuple[str, ...], tuple[str, ...]], list[str]]:
+    """Returns the files by the recipients that they gain and lose."""
+    files: dict[tuple[tuple[str, ...], tuple[str, ...]], list[str]] = {}
+    for change in changes:
+        files.setdefault((change.added, change.removed), []).append(change.file)
+    return files
 
 
 def by_cause(changes: Sequence[Change]) -> list[list[Change]]:

@@ -36,6 +36,7 @@ class _Entry(NamedTuple):
 def to_markdown(report: Report) -> str:
     sections = (
         ("Deletions", "deletion", _deletions(report)),
+        ("Readers", "reader", _access(report)),
         ("Waves", "wave", _waves(report)),
         ("Problems", "problem", _problems(report)),
         ("Held, waiting or failed", "stopped Secret", _needing_attention(report)),
@@ -90,6 +91,13 @@ def _scope(names: Sequence[str], report: Report, limit: int = _NAMES_IN_A_LIST) 
         but = f" but {_codes(others, limit)}" if others else ""
         return f"On all {len(report.clusters):,} clusters{but}:"
     return f"On {_codes(names, limit)}:"
+
+
+def _access(report: Report) -> Iterator[_Entry]:
+    for (added, removed), files in grouping.by_readers(report.access).items():
+        where = f"{wording.count(len(files), 'file')}: {_codes(files)}"
+        yield from (_Entry("", f"**add** {code_span(name)} to {where}") for name in added)
+        yield from (_Entry("", f"**remove** {code_span(name)} from {where}") for name in removed)
 
 
 def _waves(report: Report) -> Iterator[_Entry]:

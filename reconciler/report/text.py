@@ -58,6 +58,7 @@ def _report(report: Report, verbose: bool, advice: bool) -> Iterator[Line]:
         yield _cluster_heading(cluster, report)
         yield from body
         spaced = bool(body)  # Quiet clusters stand on consecutive lines.
+    yield from _access(report)
     if report.waves:
         yield []
     for wave in report.waves:
@@ -69,6 +70,15 @@ def _report(report: Report, verbose: bool, advice: bool) -> Iterator[Line]:
     yield []
     caveat = wording.caveat(report, advice=advice)
     yield [(wording.summary(report), "bold"), (caveat and f" {caveat}", _PLAIN)]
+
+
+def _access(report: Report) -> Iterator[Line]:
+    for (added, removed), files in grouping.by_readers(report.access).items():
+        yield []
+        yield [(f"Readers of {wording.count(len(files), 'file')}", "bold")]
+        yield from ([(f"    + {name}", "bold red")] for name in added)
+        yield from ([(f"    - {name}", "yellow")] for name in removed)
+        yield from ([(f"{_INDENT}{file}", _PLAIN)] for file in files)
 
 
 def _wave(wave: WaveReport, report: Report) -> Iterator[Line]:

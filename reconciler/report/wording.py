@@ -137,6 +137,9 @@ def summary(report: Report) -> str:
     if report.warnings:
         others.append(count(len(report.warnings), "warning"))
     counts = tally(report.clusters, applied=report.applied)
+    if report.access:
+        readers = f"other readers for {count(len(report.access), 'file')}"
+        counts = f"{counts}, {readers}" if counts else readers
     if not counts and not report.needs_attention:
         counts = "no changes"
     lead = "Diff" if report.base else "Applied" if report.applied else "Plan"

@@ -25,7 +25,8 @@ def troubled_daemon(project, cluster, closed_port):
     project.write_plain("clear.json", json.dumps(project.secret("clear", {"a": "b"})))
     dead = cluster.kubeconfig_for({"token": "none"}, server=f"https://{closed_port.address}")
     clusters = [*project.settings["clusters"], {"name": "dead", "kubeconfig": dead}]
-    configure_daemon(project, clusters=clusters)
+    rollout = {"state": {"cluster": "one", "namespace": project.namespace}}
+    configure_daemon(project, clusters=clusters, rollout=rollout)
     return Daemon(project)
 
 

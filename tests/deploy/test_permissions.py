@@ -218,3 +218,19 @@ def test_reading_flux_variables_from_one_named_config_map(project, cluster):
     )
     await_data(project, {"host": "new"})
     installed.assert_exact_fit(daemon)
+
+
+def test_a_rollout_writes_its_own_config_map_and_reads_workloads(project, cluster):
+    installed = Installation(project, "cluster-wide", "rollout")
+    scope = f"/apis/rbac.authorization.k8s.io/v1/namespaces/{installed.home}"
+    role = f"{scope}/roles/secret-reconciler-rollout"
+    rules = json.dumps(cluster.get(role)["rules"]).replace(
+        "rollout-prod", f"rollout-{project.owner}"
+    )
+    cluster.patch(role, {"rules": json.loads(rules)})
+    define(project)
+    state = {"cluster": "home", "namespace": installed.home}
+    waves = [{"name": "all", "clusters": "name=home", "soak": "1h"}]
+    daemon = installed.start(rollout={"state": state, "waves": waves})
+    eventually(lambda: daemon.logs("rollout", state="soaking"))
+    installed.assert_exact_fit(daemon)

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import urllib3
 
+from sandbox.demo_rollout import stop_a_bad_password
 from sandbox.demo_steps import configure, console, expect, push, run, show, step
 from sandbox.demo_takeover import take_over_from_flux
 from sandbox.process import Port, Service, eventually
@@ -184,9 +185,10 @@ def main() -> None:
     interrupt_on_stop()
     console.print("Starting two real API servers, cluster1 and cluster2...")
     try:
-        with running_story(Path.cwd()) as story:
+        with running_story(Path.cwd(), workloads=True) as story:
             one_pass_at_a_time(story)
             unattended(story)
+            stop_a_bad_password(story)
             take_over_from_flux(story)
     except KeyboardInterrupt:
         print("\nStopped, and cleaned up.", file=sys.stderr)

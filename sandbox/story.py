@@ -88,11 +88,11 @@ def interrupt_on_stop() -> None:
 
 
 @contextmanager
-def running_story(parent: Path, *, controllers: bool = False) -> Iterator[Story]:
-    """Sets it all up in `parent`/.sandbox, which is removed afterwards."""
+def running_story(parent: Path, **options: bool) -> Iterator[Story]:
+    """Sets it up in `parent`/.sandbox, and removes that afterwards. `options` are ApiServer's."""
     with (
         _scratch(parent.absolute() / ".sandbox") as folder,
-        running_clusters("cluster1", "cluster2", parent=folder, controllers=controllers) as servers,
+        running_clusters("cluster1", "cluster2", parent=folder, **options) as servers,
         Port() as status,
     ):
         story = Story(folder / "repo", *servers, f"http://{status.address}")

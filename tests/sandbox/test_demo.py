@@ -30,6 +30,8 @@ def test_the_demo_plays_to_its_end_prints_no_secret_and_leaves_nothing(tmp_path)
     assert demo.returncode == 0, printed
     assert "cluster1: shop/wildcard-tls has the expected tls.crt, tls.key" in printed
     assert "it is the same object, without Flux's labels" in printed
+    assert "reverted at commit" in printed
+    assert "cluster2: app/orders was never written" in printed
     assert "All checks passed" in printed
     assert "example-cluster1" not in printed
     assert list(tmp_path.iterdir()) == []

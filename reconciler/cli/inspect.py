@@ -2,7 +2,7 @@
 
 import posixpath
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 from reconciler.cli import inputs
 from reconciler.cli.once import reconcile_options
@@ -24,15 +24,23 @@ def run_explain(options: Options, name: str) -> int:
     selector = inputs.selector_of(options)
     fleet = find_fleet(config.settings)
     clusters = fleet.choose(options.cluster, selector)
-    with inputs.open_snapshot(config, options) as snapshot, closing(Pool()) as pool:
-        catalog = CatalogLoader(config.settings).catalog(snapshot)
+    with ExitStack() as stack:
+        loader, pool = CatalogLoader(config.settings), stack.enter_context(closing(Pool()))
+        if config.settings.rollout and not (options.ref or inputs.checkout_of(config, options)):
+            from reconciler.cli.rollout import staged_catalogs
+
+            catalog, staged, clusters = stack.enter_context(
+                staged_catalogs(loader, fleet, clusters)
+            )
+        else:
+            catalog = loader.catalog(stack.enter_context(inputs.open_snapshot(config, options)))
+            staged = {}
+        preview = reconcile_options(options, "--once")
         found = explain(
-            ReconcileContext(catalog, fleet, reconcile_options(options, "--once"), pool),
-            clusters,
-            secret,
+            ReconcileContext(catalog, fleet, preview, pool, None, staged), clusters, secret
         )
     show_outline(options, render.to_document(found), render.to_outline(found))
-    note_unread_edits(config, options, snapshot.revision)
+    note_unread_edits(config, options, catalog.snapshot.revision)
     return 0
 
 

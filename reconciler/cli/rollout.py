@@ -2,8 +2,8 @@
 
 import re
 import sys
-from collections.abc import Callable, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import replace
 
 from reconciler.cli import inputs
@@ -98,6 +98,17 @@ def staged_pass(
         reports = [ClusterReport(it.name, it.state, reason=it.reason) for it in left]
         report = fleet_report(None, options.apply, reports, fleet, unknown.problems, ())
         return replace(report, rollout=unknown.report)
+
+
+@contextmanager
+def staged_catalogs(
+    loader: CatalogLoader, fleet: Fleet, clusters: Sequence[Cluster]
+) -> Iterator[tuple[Catalog, Mapping[str, Catalog], list[Cluster]]]:
+    """Yields the newest commit, each cluster's own, and `clusters` with those that have none."""
+    with Session.open(loader, fleet, _strategy(loader.settings, fleet, clusters)) as session:
+        session.change(lambda state: session.gate().advance(state, {}), write=False)
+        now, head = Assignment.of(session.describe(()), session.commits), session.commits.head
+        yield session.commits.catalog(head), now.catalogs, leaving_pending(clusters, now.pending)
 
 
 def with_waves_reached(

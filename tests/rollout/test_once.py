@@ -42,6 +42,9 @@ def test_a_soak_outlasts_the_run_while_later_waves_repair_drift_from_their_own_c
     assert wave(result, "prod")["upcoming"] == [f"{filled.namespaces['prod']}/db"]
     assert filled.passwords() == ["two", "one", "one"]
     assert "the change will reach 1 Secret here" in filled.project.run("--once").stdout
+    secret = f"{filled.namespaces['prod']}/db"
+    explained = filled.project.run("explain", secret, "--output", "json")
+    assert explained.cluster("prod")["change"]["action"] == "unchanged"
     assert filled.project.apply("--cluster", "prod").cluster()["revision"] == filled.first
     filled.waves(staging={"soak": "100ms"})
     time.sleep(0.1)
@@ -177,6 +180,7 @@ def test_an_empty_paused_or_unreadable_first_wave_opens_no_gate(filled, cluster)
     project.configure(clusters=clusters)
     filled.waves(staging={"clusters": "env=typo"})
     assert "the wave staging selects no cluster" in problems(project.apply())
+    assert "selects no cluster" in project.run("check").stdout
     assert filled.passwords()[1:] == ["one", "one"]
 
 

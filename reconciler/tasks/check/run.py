@@ -17,6 +17,7 @@ from reconciler.model.wanted import Blocked
 from reconciler.report import wording
 from reconciler.report.document import VERSION, Document, problems_to_document
 from reconciler.report.outline import Fact, Outline, notices
+from reconciler.rollout.waves import strategy_for
 from reconciler.tasks import assumed_clusters, coverage, flux_argo
 from reconciler.tasks.assumed_clusters import AssumedCluster, Requirement
 from reconciler.tasks.assumed_namespaces import OfflineDesired, offline_desired
@@ -52,6 +53,9 @@ def check(catalog: Catalog) -> Findings:
         settings, _with_all_compatible_layers(requirements, folders)
     )
     _check_selectors(folders, fleet, found)
+    if settings.rollout and not settings.discovery:
+        targets = {it.title: it.target for it in fleet}
+        found.problems += strategy_for(settings.rollout, targets, targets).problems()
     _check_clusters(catalog, fleet + list(_unmatched_clusters(catalog, folders, fleet)), found)
     if not found.definitions and not found.problems and not catalog.files.sealed:
         found.warnings.append(Problem(None, "no layer defines a Secret; check `layers`"))

@@ -119,6 +119,19 @@ high_availability:                  # Replicas share the clusters through Leases
   namespace: secret-reconciler
   lease_duration: 14s               # How long a silent replica keeps its clusters.
 
+rollout:                            # A commit reaches one wave of clusters after another.
+  state: {cluster: mgmt, namespace: secret-reconciler}  # Default: that of high_availability.
+  waves:                            # The clusters that none selects form a last wave, `rest`.
+    - name: staging
+      clusters: env=staging
+      soak: 10m                     # How long it must stay healthy here.
+      max_unreachable: 0
+    - name: prod
+      clusters: env=prod
+      approval: true                # Wait for `reconcile rollout promote`.
+  timeout: 10m                      # For a wave to become healthy.
+  on_failure: halt                  # Or revert.
+
 notifications:
   - kind: slack                     # Or webhook.
     url_file: slack.url

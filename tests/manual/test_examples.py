@@ -3,6 +3,7 @@
 import io
 import re
 import shlex
+from dataclasses import replace
 
 import click
 import pytest
@@ -12,8 +13,10 @@ from reconciler.cli import main
 from reconciler.config.load import load_config
 from reconciler.config.settings import Settings
 from reconciler.model.change import Action, NameChanges
+from reconciler.model.rollout import RolloutReport, WaveReport, WaveState
 from reconciler.report.document import change_to_document, to_document
 from reconciler.report.text import write_text
+from reconciler.report.waves import rollout_to_document
 from tests.definitions.repos import compose
 from tests.manual.pages import PAGES, ROOT, fenced, spans
 from tests.report.samples import change, cluster, report, varied
@@ -55,6 +58,8 @@ def test_each_command_is_one_that_the_parser_takes():
     for page, words in found:
         command = main.commands.get(words[0], main) if words else main
         rest = words if command is main else words[1:]
+        if command is not main and isinstance(command, click.Group) and rest:
+            command, rest = command.commands[rest[0]], rest[1:]
         try:
             _, left_over, _ = command.make_parser(click.Context(command)).parse_args(list(rest))
         except click.UsageError as error:
@@ -84,9 +89,12 @@ def test_the_table_of_json_fields_is_complete():
     page = (ROOT / "docs/reports.md").read_text()
     document = to_document(varied())
     secrets = [it for each in document["clusters"] for it in each["secrets"]]
+    wave = WaveReport("prod", None, WaveState.WAITING)
+    waves = RolloutReport((wave, replace(wave, upcoming=("app/db",))))
     rare = {"reverted": True, "command_labels": ("To lift it",)}
     for row, objects in (
-        ("Report", [document, to_document(varied(base="main"))]),
+        ("Report", [document, to_document(varied(base="main", rollout=waves))]),
+        ("Wave", rollout_to_document(waves)["waves"]),
         ("Cluster", document["clusters"]),
         ("Secret", [*secrets, change_to_document(change("app/db", **rare))]),
     ):

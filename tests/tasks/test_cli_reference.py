@@ -13,7 +13,9 @@ EVERYWHERE = {"--config", "--log-level", "--log-format"}
 
 
 def flags_of(command):
-    return {it.opts[0] for it in command.params if isinstance(it, click.Option)}
+    own = {it.opts[0] for it in command.params if isinstance(it, click.Option)}
+    below = () if command is main else getattr(command, "commands", {}).values()
+    return own.union(*map(flags_of, below))
 
 
 def test_each_command_has_a_section_whose_synopsis_has_exactly_its_flags():

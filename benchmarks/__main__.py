@@ -14,6 +14,7 @@ from tests.support.environment import hermetic
 GROUPS = {
     "start-up": one_shot.start_up,
     "thousand": one_shot.thousand,
+    "set": one_shot.set_one_key,
     "reaction": resident.reaction,
     "ten-thousand": resident.ten_thousand,
     "fan-out": one_shot.fan_out,

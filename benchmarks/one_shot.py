@@ -64,6 +64,31 @@ def thousand(folder, rounds):
         yield _among_helm_releases(corpus, server, took["mib"])
 
 
+def set_one_key(folder, rounds):
+    corpus = Corpus(folder, 1000)
+    with running_clusters("one") as (server,):
+        namespace = server.create_namespace()
+        config = configure(corpus, one_cluster(server), default_namespace=namespace)
+        keyless = configure(
+            corpus, one_cluster(server), default_namespace=namespace, keys={"age_files": []}
+        )
+        once(config, "1000 created", "--apply")
+
+        def set_with(given, number):
+            words = ("set", f"{namespace}/{name_of(number)}", "added", "--generate")
+            usage = run(COMMAND, *words, "--config", given, "--worktree", corpus.repo)
+            assert "Reaches: the cluster one" in usage.output, usage.output
+            return usage.seconds
+
+        def measure():
+            preview = once(config, "1000 unchanged").seconds
+            return {"preview": preview, "key": set_with(config, 1), "none": set_with(keyless, 2)}
+
+        took = medians(3 * rounds, measure)
+    for work, name in (("`set` among 1,000", "key"), ("The same without a private key", "none")):
+        yield at_most(work, took[name], "their preview", took["preview"], 1)
+
+
 def fan_out(folder, rounds):
     corpus = Corpus(folder, 1, {"secret-reconciler/namespaces": "team-*"})
     with running_clusters("one") as (server,), ThreadPoolExecutor(8) as threads:

@@ -8,6 +8,7 @@ import yaml
 from click.testing import CliRunner
 
 from reconciler.cli import main
+from tests.sops.test_external import vault, vault_server  # noqa: F401 - fixtures
 from tests.support.commands import Result
 from tests.support.project import Project
 from tests.tasks.repos import offline

@@ -11,10 +11,12 @@ from reconciler.config.load import load_config
 from reconciler.definitions.catalog import CatalogLoader
 from reconciler.model.target import Target
 from reconciler.source.worktree import read_worktree
+from sandbox.process import Port, eventually
 from tests.editing import layouts
 from tests.editing.conftest import User, amendments, contents
 from tests.editing.layouts import VALUES
 from tests.follow.repos import flux_object, follow_flux, write
+from tests.sops.oracle import pgp_key
 
 FROZEN = Path(__file__).parent / "format-1"
 
@@ -231,3 +233,38 @@ def test_no_key_service_is_contacted_that_only_the_file_names(repo, guest):
     entry = "{vault_address: 'http://127.0.0.1:1', engine_path: t, key_name: k, enc: x}"
     repo.write_plain("db.yaml", repo.read("db.yaml") + f"    hc_vault: [{entry}]\n")
     assert "not listed under keys.external" in guest.refused("set", "db", "password")
+
+
+def test_it_is_written_for_pgp_vault_and_key_groups(repo, owner, guest, vault, home):
+    fingerprint = pgp_key(home / "pgp")
+    for user in (owner, guest):
+        user.env["GNUPGHOME"] = str(home / "pgp")
+    groups = [{"pgp": [fingerprint]}, {"hc_vault": [f"{vault}/v1/transit/keys/main"]}]
+    rule = {"encrypted_regex": "^stringData$", "key_groups": groups}
+    repo.write_plain(".sops.yaml", yaml.safe_dump({"creation_rules": [rule]}))
+    try:
+        guest.set("db", "user", "admin")  # The config does not allow decrypting with Vault.
+        path = guest.set("db", "password", "amended")["amendment"]
+        assert "amended" in owner.sops("decrypt", path)
+        config = {**repo.settings, "keys": {"external": {"hc_vault": [vault]}}}
+        repo.config.write_text(yaml.safe_dump(config))
+        assert repo.run("fold", env=owner.env).exit_code == 0
+        assert owner.values("app/db.yaml") == {"user": "admin", "password": "amended"}
+    finally:
+        owner.tool("gpgconf", "--kill", "all")
+
+
+def test_a_running_daemon_applies_it(project, cluster):
+    def has(password):
+        live = cluster.secret(project.namespace, "db")
+        return live and cluster.data(project.namespace, "db")["password"] == password
+
+    layouts.plain(project)
+    project.commit()
+    with Port() as port:
+        project.configure(source={"interval": "1s"}, server={"listen": port.address})
+        project.spawn("--apply")
+        eventually(lambda: has("old"))
+        User(project, has_key=False).set("db", "password", "amended")
+        project.commit()
+        eventually(lambda: has("amended"))

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from reconciler.cluster.errors import ClusterError
+from reconciler.definitions.accidents import hidden_by_accident
 from reconciler.definitions.catalog import Catalog
 from reconciler.definitions.placement import may_hide, may_want
 from reconciler.engine.cluster_state import ClusterCache
@@ -67,6 +68,9 @@ class FleetStateReader(ABC):
                 for name in names
                 if not any(it.confirmed and it.scope == EVERYWHERE for it in found[name])
             ]
+            for name in unsettled:
+                hidden = hidden_by_accident(context.catalog_for(cluster), other.target, name)
+                found[name] += (Presence(other.name, False, scope) for scope in hidden)
             if other.name != cluster:
                 for name, presence in self._presences(other, unsettled, cluster, context):
                     found[name].append(presence)

@@ -3,7 +3,16 @@
 import pytest
 
 from sandbox.process import eventually
-from tests.pruning.scenario import NEW, OLD, PROTECT, RECREATE, SUSPEND, every_allow, reference_to
+from tests.pruning.scenario import (
+    NEW,
+    OLD,
+    PREFIX,
+    PROTECT,
+    RECREATE,
+    SUSPEND,
+    every_allow,
+    reference_to,
+)
 from tests.support.cluster import rule
 from tests.support.daemon import Daemon, configure_daemon
 
@@ -77,6 +86,26 @@ def test_the_last_file_of_an_optional_layer_is_pruned_unless_it_has_moved(scenar
     change = scenario.apply().change("db")
     assert change["hold"] == foreseen["hold"] == ("lost-layer" if goal else None)
     assert scenario.names() == ({"db"} if goal else set())
+
+
+@pytest.mark.parametrize("goal", ["one/db.yaml.enc", "two/db.yaml.enc", "two/db.yaml"])
+def test_a_secret_that_moves_into_a_misnamed_or_emptied_file_stays(scenario, cluster2, goal):
+    project = scenario.project
+    project.use(one=scenario.cluster, two=cluster2)
+    scenario.configure(layers=[{"path": "base"}, {"path": "{cluster}", "optional": True}])
+    scenario.define("anchor", folder="base")
+    scenario.define("db", folder="base", annotations={f"{PREFIX}clusters": "name=one"})
+    scenario.settle()
+    text = project.read("base/db.yaml").replace("name=one", f"name={goal[:3]}")
+    project.remove("base/db.yaml")
+    project.write_plain(goal, text)
+    if goal.endswith(".yaml"):
+        project.commit()
+        project.write_plain(goal, "")
+    scenario.held("db", "still-needed", f"moving to {goal[:3]}")
+    project.remove(goal)
+    scenario.settle()
+    assert scenario.names() == set()
 
 
 def test_a_token_waits_for_its_account_and_the_controllers_keys_are_never_foreign(

@@ -8,6 +8,7 @@ from sandbox.client import decode, secret_manifest
 from tests.machine.state import BASE, OWNER_LABEL, US, Record, Secret, overlay_of
 
 PROTECT, SUSPEND, RECORD = (f"secret-reconciler/{it}" for it in ("protect", "suspend", "record"))
+APPROVE = "secret-reconciler/approve"
 OWNER = {"apiVersion": "v1", "kind": "ConfigMap", "name": "owner"}
 
 
@@ -22,6 +23,7 @@ class Backend:
 
     def __init__(self, spoilt):
         self._spoilt = spoilt
+        self.approvals = {}  # By address: the annotations of the command that the last run printed.
 
     def settings(self, options):
         return {
@@ -31,10 +33,16 @@ class Backend:
             "copy_sources": ["*/*/*"],
         }
 
+    def note_commands(self, address, commands):
+        words = commands[-1].split() if commands else ()
+        self.approvals[address] = dict(it.split("=") for it in words if it.startswith(APPROVE))
+
     def files(self, state):
         files = {f"{BASE}/README": b"Secrets.\n"} if state.has_base else {}
         for (layer, name), definition in state.files().items():
             files[f"{layer}/{name}.yaml"] = self._file(name, definition).encode()
+        for name in state.strays:
+            files[f"renamed/{name}.yaml"] = json.dumps(secret_manifest("a", name)).encode()
         return files
 
     def _file(self, name, definition):

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
 from tests.machine import choices, promises
-from tests.machine.backend import PROTECT, RECORD, SUSPEND
-from tests.machine.model import WRITES, predict
+from tests.machine.backend import APPROVE, PROTECT, RECORD, SUSPEND
+from tests.machine.model import WRITES, predict, remember
 from tests.machine.state import (
     BASE,
     CLUSTERS,
@@ -21,6 +21,7 @@ from tests.machine.state import (
 )
 
 RULES = []
+_STOPPED = {"held", "waiting", "failed"}
 
 
 def step(act):
@@ -49,6 +50,7 @@ class Machine(RuleBasedStateMachine):
         super().__init__()
         self.backend, self.seen, self.state = backend, seen, State()
         self.history, self._committed = [], None
+        self._shown = {}  # See `promises.what_was_held_changes_only_when_someone_asks`.
 
     @initialize(dice=st.randoms(use_true_random=True))
     def start(self, dice):
@@ -108,9 +110,75 @@ class Machine(RuleBasedStateMachine):
 
     @step
     def drop_a_layer(self, dice):
-        layer = dice.choice(choices.LAYERS)
+        """Deletes its files, or renames its folder."""
+        layer, renames = dice.choice(choices.LAYERS), dice.random() < 0.5
+        self.state.strays |= {name for it, name in self.state.git if it == layer and renames}
         self.state.git = {file: it for file, it in self.state.git.items() if file[0] != layer}
-        return layer
+        return layer, renames
+
+    @step
+    def empty_or_misname(self, dice):
+        """Once all is settled, such an accident changes no data, whatever is allowed."""
+        self.repair()
+        options = choices.options(dice)
+        # The model does not follow the accident's pass, so that must leave no held group.
+        options = options._replace(secrets="delete", allow=options.allow | {"deletion-limit"})
+        while any(it.action in WRITES for it in self.reconcile(options).values()):
+            pass
+        files, before = dict(self._committed), self.backend.contents()
+        ending = dice.choice([None, None, ".enc", ".bak"])
+        for layer, name in choices.some(dice, self.state.git, 2):
+            content = files.pop(path := f"{layer}/{name}.yaml")
+            files[path + (ending or "")] = content if ending else dice.choice([b"", b"\n"])
+            self.history.append(f"{path} gets the ending {ending}, or is emptied")
+        self.backend.commit(files)
+        self.backend.run(options, apply=True)
+        promises.no_data_changes(before, self.backend.contents(), self.history)
+        self.seen["accident"] += 1
+        self.backend.commit(self._committed)
+        self.backend.run(options, apply=True)
+
+    @step
+    def rescue_some(self, dice):
+        """Loses many files at once, and then acts on some of the Secrets that are held."""
+        self.repair()
+        options = Options(secrets="delete", max_deletions=dice.choice([1, 2]))
+        self.reconcile(options)
+        names, before = choices.some(dice, choices.NAMES, 3), self.state.git
+        layers = dice.choice([choices.LAYERS, choices.LAYERS[1:]])
+        if BASE not in layers:
+            names = choices.NAMES
+        self.state.git = {
+            k: it for k, it in before.items() if k[0] not in layers or k[1] not in names
+        }
+        way = dice.choice(["protect", "delete", "restore", "approve", "approve"])
+        for _ in range(2):
+            outcomes = self.reconcile(options)
+            held = [key for key, it in outcomes.items() if it.hold and key in self._secrets()]
+            for address in choices.some(dice, held, 2):
+                self.history.append(f"{way} {address}")
+                self._rescue(way, address, outcomes[address].hold, before)
+        self.reconcile(options)
+        for name, cluster in self.state.clusters.items():
+            for secret in cluster.approved:
+                marks = dict.fromkeys([APPROVE, f"{APPROVE}-holds"])
+                self._by_hand("edit_secret", (name, *secret), annotations=marks)
+            cluster.approved = {}
+        if dice.random() < 0.7:
+            self.state.git = before
+
+    def _rescue(self, way, address, hold, files):
+        if way == "protect":
+            self._by_hand("edit_secret", address, annotations={PROTECT: "true"})
+            self._keep(address, replace(self._secrets()[address], protected=True))
+        elif way == "delete":
+            self._delete(address)
+        elif way == "restore":
+            self.state.git |= {key: it for key, it in files.items() if key[1] == address[2]}
+        elif marks := self.backend.approvals[address]:
+            self._by_hand("edit_secret", address, annotations=marks)
+            self.state.clusters[address[0]].approved.setdefault(address[1:], set()).add(hold)
+            self.seen["approved"] += 1
 
     @step
     def edit_by_hand(self, dice):
@@ -196,7 +264,7 @@ class Machine(RuleBasedStateMachine):
 
     def repair(self):
         self.history.append("all damage is repaired")
-        self.state.has_base = True
+        self.state.has_base, self.state.strays = True, set()
         self.state.git = {file: replace(it, damage=None) for file, it in self.state.git.items()}
 
     def reconcile(self, options):
@@ -213,6 +281,8 @@ class Machine(RuleBasedStateMachine):
         if any(it.action in WRITES for it in first.values()):
             second, _ = self._apply(options, contents)
             promises.a_second_pass_writes_nothing(self.state, first, second)
+            return second
+        return first
 
     def _apply(self, options, old):
         verdicts, before = predict(self.state, options), self._secrets()
@@ -224,6 +294,9 @@ class Machine(RuleBasedStateMachine):
             promises.nothing_unowned_or_protected_is_deleted(before, after, kept)
             promises.foreign_keys_survive_under_owned(before, after, options)
             promises.no_base_value_replaces_an_unreadable_overlay(self.state, before, after)
+            promises.what_was_held_changes_only_when_someone_asks(
+                self.state, self._shown, outcomes, options
+            )
             promises.the_report_shows_what_happened(outcomes, before, after)
             promises.agrees_with_the_model(outcomes, verdicts)
             expected = before | {
@@ -237,6 +310,13 @@ class Machine(RuleBasedStateMachine):
             error.add_note(_described(self.history, self.state))
             raise
         self.seen.update("let go" for it in kept if before[it].record and not after[it].record)
+        remember(self.state, verdicts)
+        stopped = {key for key in before if key in outcomes and outcomes[key].action in _STOPPED}
+        self._shown = {key: it for key, it in self._shown.items() if key in stopped} | {
+            key: (outcomes[key].hold, options.max_deletions)
+            for key in stopped
+            if outcomes[key].hold in {"deletion-limit", "lost-layer"}
+        }
         for address, secret in expected.items():
             self._keep(address, secret)
         return outcomes, new

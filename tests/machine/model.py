@@ -18,6 +18,8 @@ class Verdict:
     holds: set = field(default_factory=set)
     waits: bool = False
     counts: bool = False  # Towards the deletion limit.
+    group: int | None = None  # The size of the group that exceeds the limit now.
+    lost: frozenset = frozenset()  # The missing layers for which it is held.
 
     @property
     def action(self):
@@ -30,6 +32,26 @@ def predict(state, options):
     for one in passes.values():
         one.hold_deletions(passes.values())
     return {(name, *key): it for name, one in passes.items() for key, it in one.verdicts.items()}
+
+
+def remember(state, verdicts):
+    """Notes the groups that an apply has held, and forgets the Secrets that are held no more."""
+    for name, cluster in state.clusters.items():
+        stopped = {
+            address[1:]: it
+            for address, it in verdicts.items()
+            if address[0] == name
+            and address[1:] in cluster.secrets
+            and it.action in {"held", "waiting", "failed"}
+        }
+        for secret, verdict in stopped.items():
+            cluster.lost |= {(secret, layer) for layer in verdict.lost}
+            if verdict.group is not None:
+                sizes = verdict.group, cluster.over_limit.get(secret, verdict.group)
+                cluster.over_limit[secret] = min(sizes) and max(sizes)
+        cluster.lost = {it for it in cluster.lost if it[0] in stopped}
+        cluster.over_limit = {key: it for key, it in cluster.over_limit.items() if key in stopped}
+        cluster.approved = {key: it for key, it in cluster.approved.items() if key in stopped}
 
 
 class _Pass:
@@ -53,18 +75,27 @@ class _Pass:
     def hold_deletions(self, fleet):
         doomed = {key: it for key, it in self.verdicts.items() if it.intent in DELETIONS}
         count = sum(it.counts for it in doomed.values())
-        for (_, name), verdict in doomed.items():
+        limit = self.options.max_deletions
+        group = count if count > limit else None if self.desired.wanted else 0
+        for secret, verdict in doomed.items():
+            name, lifted = secret[1], self._lifted(secret)
             if self.desired.broken:
                 verdict.holds.add("unreadable")
-            if count > self.options.max_deletions or not self.desired.wanted:
-                verdict.holds |= {"deletion-limit"} - self.options.allow
+            earlier = self.cluster.over_limit.get(secret)
+            if group is not None or (earlier is not None and not 0 < earlier <= limit):
+                verdict.holds |= {"deletion-limit"} - lifted
+            if verdict.counts and "deletion-limit" not in self.options.allow:
+                verdict.group = group
             awaited = any(it.awaits(name) for it in fleet)
             if (
                 verdict.intent == "delete"
                 and awaited
                 and all(name not in it.arrived for it in fleet)
             ):
-                verdict.holds |= {"still-needed"} - self.options.allow
+                verdict.holds |= {"still-needed"} - lifted
+
+    def _lifted(self, secret):
+        return self.options.allow | self.cluster.approved.get(secret, set())
 
     def awaits(self, name):
         desired = self.desired
@@ -86,7 +117,9 @@ class _Pass:
         else:
             verdict = self._defined(secret, wanted, live)
         firm = {"immutable"} if verdict.result and verdict.result.protected else set()
-        verdict.holds -= self.options.allow - firm
+        verdict.holds -= self._lifted(secret) - firm
+        if "lost-layer" in verdict.holds and not (verdict.waits or "unreadable" in verdict.holds):
+            verdict.lost = frozenset(live.record.layers) - self.desired.layers
         refused = verdict.waits or verdict.holds & {"immutable", "unreadable"}
         verdict.counts = verdict.intent in DELETIONS and not refused
         if live and live.suspended and verdict.intent in WRITES:
@@ -102,7 +135,7 @@ class _Pass:
         if self.options.secrets == "orphan" or live.protected:
             return Verdict("orphaned")
         holds = {
-            "lost-layer": self._has_lost_layer(record),
+            "lost-layer": self._has_lost_layer(record, (), moved=record.id[1] in self.state.strays),
             "foreign-keys": self._kept(live, record, record),
         }
         return Verdict("delete", holds=_in_force(holds))
@@ -122,7 +155,9 @@ class _Pass:
         holds["other-owner"] = (live.record_for(secret) and not live.is_ours(secret)) or (
             FLUX_MARKS.keys() & live.labels.keys() and not wanted.metadata_only
         )
-        holds["lost-layer"] = self._has_lost_layer(ours) and result.data != live.data
+        holds["lost-layer"] = self._has_lost_layer(ours, result.record.layers, moved=True) and (
+            result.data != live.data or result.type != live.type
+        )
         if result.type == live.type:
             intent = "unchanged" if result == live else "update"
             return Verdict(intent, result, _in_force(holds), waits)
@@ -162,8 +197,13 @@ class _Pass:
         foreign = _without(live.data, ours.keys)
         return {key: it for key, it in foreign.items() if spares_all or key == rules.keep_key}
 
-    def _has_lost_layer(self, record):
-        return not self.desired.layers.issuperset(record.layers)
+    def _has_lost_layer(self, record, layers, *, moved):
+        """A layer is missing, or was when the Secret was held and is back without its file."""
+        return any(
+            (record.id, it) in self.cluster.lost if it in self.desired.layers else moved
+            for it in record.layers
+            if it not in layers
+        )
 
 
 def _is_metadata_only(verdict):

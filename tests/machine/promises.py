@@ -37,6 +37,29 @@ def no_base_value_replaces_an_unreadable_overlay(state, before, after):
                 assert after.get(address) == before.get(address), f"{address} was written"
 
 
+def what_was_held_changes_only_when_someone_asks(state, shown, outcomes, options):
+    """`shown` has each Secret's last group hold, with the limit then, while it stays stopped."""
+    for address, (hold, limit) in shown.items():
+        said, (cluster, _, name) = outcomes.get(address), address
+        if not said or hold in options.allow | state.clusters[cluster].approved.get(
+            address[1:], set()
+        ):
+            continue
+        if hold == "deletion-limit" and said.action in DELETIONS:
+            assert options.max_deletions > limit, f"{address} was freed: {said}"
+        if hold == "lost-layer" and said.action in WRITES and (said.changed or said.removed):
+            overlay = {file[1] for file in state.git if file[0] == overlay_of(cluster)}
+            is_deleted_in_git = said.action == "delete" and not overlay and name not in state.strays
+            assert name in overlay or is_deleted_in_git, f"{address} was rolled back: {said}"
+
+
+def no_data_changes(before, after, history):
+    for address, old in before.items():
+        new = after.get(address)
+        assert new, (f"{address} was deleted", history[-3:])
+        assert new.get("data") == old.get("data"), (f"{address} was rolled back", history[-3:])
+
+
 def the_report_shows_what_happened(outcomes, before, after):
     for address in before.keys() | after.keys():
         old, new, said = before.get(address), after.get(address), outcomes.get(address)

@@ -9,6 +9,7 @@ from reconciler.config.settings import Settings
 from reconciler.definitions.catalog import CatalogLoader
 from reconciler.definitions.compose import Composer
 from reconciler.definitions.desired import desired_for
+from reconciler.definitions.emptied_layers import EmptiedLayers
 from reconciler.engine.context import ReconcileContext, ReconcileOptions
 from reconciler.engine.fleet import Cluster, Fleet
 from reconciler.engine.fleet_state import ClusterProgress, FleetStateReader
@@ -17,10 +18,12 @@ from reconciler.model.identity import OwnerId, SecretId
 from reconciler.model.observed import Observed, OwnerState
 from reconciler.model.target import Namespace, Target
 from reconciler.model.wanted import Blocked, Wanted
+from reconciler.plan import held_groups
 from reconciler.plan.deletions import DeletionGate
 from reconciler.plan.memory import Plan
 from reconciler.plan.planner import Planner
 from reconciler.plan.policy import Policy
+from reconciler.plan.risks import at_risk
 from sandbox.client import encode, secret_manifest
 from tests.machine.backend import OWNER, RECORD, Backend
 from tests.machine.state import CLUSTERS, OPAQUE, OWNER_LABEL, SOURCE, US, Options, Outcome
@@ -119,13 +122,25 @@ class PureBackend(Backend):
         fields = {"keys": {"age_files": [key_file]}, "allow_plaintext": True}
         self._loader = CatalogLoader(Settings(**self.settings(Options()), **fields))
         self._composers = {name: Composer() for name in CLUSTERS}
-        self._catalog = None
+        self._catalog, self._commits, self._tree, self._blobs = None, [], {}, {}
+        self._held = {name: {} for name in CLUSTERS}
 
     def encrypted(self, text):
         return text
 
     def commit(self, files):
-        self._catalog = self._loader.catalog(snapshot_of(files))
+        snapshot = snapshot_of(files)
+        old, new = self._tree, {path: it.blob for path, it in snapshot.entries.items()}
+        pairs = {path: (old.get(path), new.get(path)) for path in {*old, *new}}
+        self._commits = commits = [{k: v for k, v in pairs.items() if v[0] != v[1]}, *self._commits]
+        self._tree = new
+        self._blobs |= {new[path]: raw for path, raw in files.items()}
+        snapshot = replace(
+            snapshot,
+            changes=lambda _: iter(commits),
+            read_blobs=lambda blobs: {it: self._blobs[it] for it in blobs},
+        )
+        self._catalog = self._loader.catalog(snapshot)
 
     def set_namespace(self, cluster, name, labels):
         self.clusters[cluster].namespaces[name] = Namespace(labels)
@@ -153,7 +168,17 @@ class PureBackend(Backend):
             _FleetState(self.clusters),
         )
         allowed = frozenset(map(Hold, options.allow))
-        policies = {name: Policy(US, it, allowed=allowed) for name, it in fleet.targets.items()}
+        policies = {
+            name: Policy(
+                US,
+                it,
+                revision="c0ffee0",
+                allowed=allowed,
+                was_emptied=EmptiedLayers(self._catalog, it, fleet.targets),
+                held=self._held[name],
+            )
+            for name, it in fleet.targets.items()
+        }
         for name, policy in policies.items():
             fleet_state.publish(name, self._plan(policy, context, fleet_state))
         steps = {
@@ -161,15 +186,25 @@ class PureBackend(Backend):
             for name, policy in policies.items()
             for step in _with_deletions_judged(policy, context, fleet_state)
         }
-        for (name, *_), step in steps.items():
+        for address, step in steps.items():
+            self.note_commands(address, step.change.commands)
             if apply and step.action in WRITES:
-                self.clusters[name].carry_out(step)
+                self.clusters[address[0]].carry_out(step)
+        for name, policy in policies.items() if apply else ():
+            outcomes = [step for address, step in steps.items() if address[0] == name]
+            held = held_groups.grown(outcomes, fleet_state.published[name].desired, policy)
+            self._held[name] = held_groups.remaining(held, outcomes, saw_all=True)
         return {address: _outcome(step.change) for address, step in steps.items()}
 
     def _plan(self, policy, context, fleet_state):
         name = policy.target.name
         fake = self.clusters[name]
         namespaces = None if "namespaces" in fake.denied else dict(fake.namespaces)
+        ours = {
+            SecretId(*secret): parse_live(found)
+            for secret, found in fake.objects.items()
+            if found["metadata"].get("labels", {}).get(OWNER_LABEL) == US
+        }
         desired = desired_for(
             context.catalog,
             policy.target,
@@ -177,12 +212,12 @@ class PureBackend(Backend):
             context.fleet.targets,
             lambda addresses: fleet_state.copy_sources(name, addresses, context),
             composer=self._composers[name],
+            at_risk=lambda it: at_risk(it, ours, {*it.secrets, *ours}, US, policy.target),
         ).desired
-        live = {
+        live = ours | {
             SecretId(*secret): parse_live(found)
             for secret, found in fake.objects.items()
-            if found["metadata"].get("labels", {}).get(OWNER_LABEL) == US
-            or isinstance(desired.secrets.get(secret), Wanted)
+            if secret not in ours and isinstance(desired.secrets.get(secret), Wanted)
         }
         owners = {
             (it.namespace, OwnerId("", OWNER["kind"], OWNER["name"])): _owner(fake, it.namespace)

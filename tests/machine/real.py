@@ -64,6 +64,10 @@ class RealBackend(Backend):
         flags = [f"--allow={hold}" for hold in sorted(options.allow)] + ["--apply"] * apply
         result = self._project.run("--once", "--output", "json", *flags)
         assert {it["state"] for it in result.report["clusters"]} == {"ok"}, result
+        for cluster in result.report["clusters"]:
+            for it in cluster["secrets"]:
+                address = cluster["name"], it["namespace"].removeprefix(self.prefix), it["name"]
+                self.note_commands(address, it.get("commands"))
         return {
             (cluster["name"], it["namespace"].removeprefix(self.prefix), it["name"]): Outcome(
                 it["action"],

@@ -76,12 +76,16 @@ class Cluster:
     secrets: dict = field(default_factory=dict)  # By namespace and name.
     owners: dict = field(default_factory=dict)  # Namespace → the UID of the owner in it.
     denied: set = field(default_factory=set)  # Of "namespaces", "source" and "owners".
+    over_limit: dict = field(default_factory=dict)  # Secret → the size of its held group; 0: all.
+    lost: set = field(default_factory=set)  # Each Secret and layer of a `lost-layer` hold.
+    approved: dict = field(default_factory=dict)  # Secret → the hold that was shown and approved.
 
 
 @dataclass
 class State:
     git: dict = field(default_factory=dict)  # By layer and name.
     has_base: bool = True  # The base layer is required; each cluster's overlay is optional.
+    strays: set = field(default_factory=set)  # The names in a folder that is no layer.
     clusters: dict = field(default_factory=lambda: {name: Cluster() for name in CLUSTERS})
 
     def files(self):

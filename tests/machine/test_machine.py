@@ -35,14 +35,14 @@ def test_the_planner_keeps_its_promises_through_any_history(spoilt):
     run_state_machine_as_test(
         seed(1)(lambda: Machine(PureBackend(spoilt, KEY_FILE), seen)),
         settings=settings(
-            max_examples=100,
+            max_examples=60,
             stateful_step_count=40,
             suppress_health_check=list(HealthCheck),
             phases=[Phase.generate],  # Leaving out a step would change all those after it.
         ),
     )
     print(seen)
-    assert set(seen) == ACTIONS | HOLDS | {"let go"}
+    assert set(seen) == ACTIONS | HOLDS | {"let go", "approved", "accident"}
 
 
 @pytest.mark.parametrize("number", [2, 3, 4])

@@ -10,14 +10,12 @@ from functools import partial
 
 from reconciler.definitions.catalog import Catalog, Layer
 from reconciler.definitions.contents import Contents
-from reconciler.definitions.placement import may_want
 from reconciler.definitions.truncation import Shape
 from reconciler.definitions.unread import unread_secrets
 from reconciler.definitions.versions import Past, stem
 from reconciler.model.equality import same_content
 from reconciler.model.errors import Code, Problem
 from reconciler.model.identity import SecretId
-from reconciler.model.scope import Scope
 from reconciler.model.target import Target
 from reconciler.model.wanted import AtRisk, Blocked, Desired, Risk, Wanted
 
@@ -74,26 +72,6 @@ def with_holds(
         problems=(*desired.problems, *(it for it in problems if not _has_problem(desired, it))),
         warnings=(*desired.warnings, *dict.fromkeys(it for it in warnings if it not in problems)),
     )
-
-
-def hidden_by_accident(catalog: Catalog, cluster: Target, name: str) -> set[Scope]:
-    """Returns the scopes of the layers where a Secret may have moved into a file that is not read.
-
-    Its record does not name such a layer, so `with_holds` does not hold the old copy.
-    """
-    scopes: set[Scope] = set()
-    shapes: dict[str, Shape] = {}
-    for layer in catalog.layers_for(cluster):
-        contents = layer.contents
-        read = partial(unread_secrets, catalog, contents, with_ignored=False)
-        unread = catalog.cached((contents, False), read)
-        if any(claim.name == name for found in unread for claim in found.claims or ()):
-            scopes.add(layer.scope)
-        shapes |= catalog.cached((Shape, contents), partial(_incomplete_files, catalog, contents))
-    pasts = catalog.versions.pasts({path: it for path, it in shapes.items() if it >= Shape.STUB})
-    if intact := {path: past.intact for path, past in pasts.items() if past.intact}:
-        scopes |= may_want(catalog.restored(intact), cluster, name)
-    return scopes
 
 
 def _has_problem(desired: Desired, problem: Problem) -> bool:

@@ -7,8 +7,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from reconciler.cluster.errors import ClusterError
-from reconciler.definitions.accidents import hidden_by_accident
 from reconciler.definitions.catalog import Catalog
+from reconciler.definitions.hidden_moves import hidden_by_accident
 from reconciler.definitions.placement import may_hide, may_want
 from reconciler.engine.cluster_state import ClusterCache
 from reconciler.engine.context import ReconcileContext, ReconcileOptions

@@ -1,0 +1,31 @@
+"""Finds the layers where a Secret may have moved into a misnamed or emptied file.
+
+Its record does not name such a layer, so `accidents.with_holds` does not hold the old copy.
+"""
+
+from functools import partial
+
+from reconciler.definitions.accidents import _incomplete_files
+from reconciler.definitions.catalog import Catalog
+from reconciler.definitions.placement import may_want
+from reconciler.definitions.truncation import Shape
+from reconciler.definitions.unread import unread_secrets
+from reconciler.model.scope import Scope
+from reconciler.model.target import Target
+
+
+def hidden_by_accident(catalog: Catalog, cluster: Target, name: str) -> set[Scope]:
+    """Returns the scopes of those layers."""
+    scopes: set[Scope] = set()
+    shapes: dict[str, Shape] = {}
+    for layer in catalog.layers_for(cluster):
+        contents = layer.contents
+        read = partial(unread_secrets, catalog, contents, with_ignored=False)
+        unread = catalog.cached((contents, False), read)
+        if any(claim.name == name for found in unread for claim in found.claims or ()):
+            scopes.add(layer.scope)
+        shapes |= catalog.cached((Shape, contents), partial(_incomplete_files, catalog, contents))
+    pasts = catalog.versions.pasts({path: it for path, it in shapes.items() if it >= Shape.STUB})
+    if intact := {path: past.intact for path, past in pasts.items() if past.intact}:
+        scopes |= may_want(catalog.restored(intact), cluster, name)
+    return scopes

@@ -5,7 +5,7 @@
 #   prune.in_use                 hold
 #   high_availability's fields   this cluster, and the release's namespace
 #   rollout.state                the same
-# Without `keys`, the age key is the file age.key.
+# Without `keys.age_files`, the age key is the file age.key.
 config: {}
 
 # Secrets that you create, with keys, tokens and kubeconfigs. They are mounted in the config's

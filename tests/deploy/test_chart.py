@@ -7,6 +7,7 @@ import yaml
 
 from reconciler import __version__
 from reconciler.config.load import load_config
+from reconciler.rollout.store import config_map_name
 from sandbox.chart import generated_files
 from tests.deploy.chart import (
     CHART,
@@ -28,6 +29,7 @@ from tests.deploy.manifests import (
     of_kind,
     pod_of,
 )
+from tests.manual.pages import fenced
 
 HOME = {"name": "home", "in_cluster": True}
 OWNERS = {"apiGroups": ["apps"], "resources": ["deployments"], "verbs": ["get", "list", "watch"]}
@@ -121,6 +123,19 @@ def test_a_full_config_is_passed_on_unchanged():
     assert {key: passed_on.get(key) for key in config} == config
     assert isinstance(passed_on["prune"]["max_deletions"], int)
     assert container_of(chart)["ports"][0]["containerPort"] == 81
+
+
+@pytest.mark.parametrize("owner", ["prod", "Prod_EU.1"])
+def test_the_rollouts_config_map_is_named_as_the_daemon_names_it(owner):
+    granted = permissions(rendered(config={"name": owner, "rollout": {}}))
+    assert (NAME, "", "configmaps", config_map_name(owner), "patch") in granted
+
+
+def test_the_manuals_values_give_a_valid_config(tmp_path):
+    (text,) = (it for it in fenced("docs/deploying.md", "yaml") if it.startswith("# values.yaml"))
+    chart = [it for it in rendered(**yaml.safe_load(text)) if it["metadata"]["name"] == NAME]
+    (file := tmp_path / "reconciler.yaml").write_text(config_of(chart))
+    assert load_config(file).settings.high_availability.namespace == NAME
 
 
 def test_with_no_repo_it_does_not_apply_and_so_cannot_prune():

@@ -3,6 +3,7 @@
 import pytest
 import yaml
 
+from reconciler.rollout.store import config_map_name
 from sandbox.client import unique
 from sandbox.process import eventually
 from tests.deploy.chart import CHART, EVERY_OPTION, NAME, helm
@@ -64,7 +65,7 @@ def release(project):
     return Release(project)
 
 
-def test_a_minimal_install_applies_and_an_upgrade_adds_deletion_and_replicas(
+def test_a_minimal_install_applies_and_an_upgrade_adds_deletion_replicas_and_waves(
     release, project, cluster
 ):
     config = {"name": project.owner, "source": {"url": project.repo, "interval": "1s"}}
@@ -79,6 +80,7 @@ def test_a_minimal_install_applies_and_an_upgrade_adds_deletion_and_replicas(
     assert daemon.process.stop().exit_code == 0
 
     config |= {"prune": {"secrets": "delete"}, "high_availability": {}}
+    config["rollout"] = {"waves": [{"name": "first", "clusters": "name=home"}]}
     release.upgrade(config=config, replicas=2)
     # The old Pod holds no Leases, so it must stop before the new ones start.
     assert release.deployment()["strategy"] == {"type": "Recreate"}
@@ -87,6 +89,8 @@ def test_a_minimal_install_applies_and_an_upgrade_adds_deletion_and_replicas(
     project.remove("old.yaml")
     daemon = release.start_daemon()
     eventually(lambda: cluster.secret(project.namespace, "old") is None)
+    state = f"/api/v1/namespaces/{release.namespace}/configmaps/{config_map_name(project.owner)}"
+    eventually(lambda: cluster.find(state))
     assert daemon.process.stop().exit_code == 0
     assert release.refusals(mark) == set()
 

@@ -40,7 +40,24 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.cluster }} does not have the newest commit."
+          summary: "{{ $labels.cluster }} does not have the newest commit, or that of its wave."
+      - alert: SecretReconcilerWaveFailed
+        expr: secret_reconciler_wave_state{state=~"failed|reverted"} == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "The wave {{ $labels.wave }} has {{ $labels.state }}. See `reconcile rollout status`."
+      - alert: SecretReconcilerWaveNeedsApproval
+        expr: secret_reconciler_wave_needs_approval == 1
+        for: 1d
+        labels: {severity: info}
+        annotations:
+          summary: "A commit has waited a day to be promoted into the wave {{ $labels.wave }}."
+      - alert: SecretReconcilerWavePinned
+        expr: secret_reconciler_wave_state{state="pinned"} == 1
+        for: 1d
+        labels: {severity: warning}
+        annotations:
+          summary: "The wave {{ $labels.wave }} is pinned, so no rotation reaches it."
       - alert: SecretReconcilerSecretsFailed
         expr: secret_reconciler_secrets{action="failed"} > 0
         for: 10m

@@ -55,14 +55,12 @@ spec:
             - --apply
             {{- end }}
             - --log-format=json
-          {{- if or .Values.extraEnv (not $config.keys) }}
-          env:
-            {{- if not $config.keys }}
-            - {name: SOPS_AGE_KEY_FILE, value: /etc/secret-reconciler/age.key}
-            {{- end }}
-            {{- range .Values.extraEnv }}
-            - {{ toJson . }}
-            {{- end }}
+          {{- $env := .Values.extraEnv | default list }}
+          {{- if not (or (hasKey ($config.keys | default dict) "age_files") (contains `"SOPS_AGE_KEY_FILE"` (toJson $env))) }}
+          {{- $env = append $env (dict "name" "SOPS_AGE_KEY_FILE" "value" "/etc/secret-reconciler/age.key") }}
+          {{- end }}
+          {{- with $env }}
+          env: {{- toYaml . | nindent 12 }}
           {{- end }}
           ports:
             - {name: status, containerPort: {{ include "reconciler.port" $config.server }}}

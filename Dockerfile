@@ -20,8 +20,12 @@ RUN python3 -m venv /opt/venv \
  && /opt/venv/bin/pip install --no-cache-dir --no-deps --only-binary :all: \
       -r requirements.txt -r requirements-cloud.txt
 COPY pyproject.toml README.md LICENSE ./
+COPY sandbox/build_hook.py sandbox/
 COPY reconciler reconciler
-RUN /opt/venv/bin/pip install --no-cache-dir --no-deps . \
+# For `reconcile --version`, since .git is not copied.
+ARG COMMIT
+RUN echo "${COMMIT}" > COMMIT \
+ && /opt/venv/bin/pip install --no-cache-dir --no-deps . \
  && /opt/venv/bin/pip check \
  && /opt/venv/bin/pip uninstall --yes pip setuptools
 

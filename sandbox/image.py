@@ -58,7 +58,8 @@ class Image:
         self._make_stand_in()
         bases = (f"--build-arg={name}={_STAND_IN}" for name in ("BUILD_IMAGE", "BASE_IMAGE"))
         options = ("--isolation=chroot", "--pull-never", f"--tag={_IMAGE}")
-        _run(*self._buildah, "build", *options, *bases, ROOT)
+        self.commit = _run("git", "-C", ROOT, "rev-parse", "HEAD")
+        _run(*self._buildah, "build", *options, *bases, f"--build-arg=COMMIT={self.commit}", ROOT)
         described = json.loads(_run(*self._buildah, "inspect", "--type=image", _IMAGE))
         self.config = described["OCIv1"]["config"]
         self._container = _run(*self._buildah, "from", "--pull-never", _IMAGE)

@@ -4,11 +4,17 @@ VENV ?= .venv
 WORKERS ?= 3
 BIN := $(VENV)/bin
 
-.PHONY: help demo sandbox lint test browser-test bench soak fuzz image-test
+# The ends of the ranges that the README claims, and the tests that are run there.
+OLDEST_KUBERNETES ?= 1.25.3
+NEWEST_PYTHON ?= 3.15.1
+SMOKE_TESTS ?= tests/sandbox/test_version.py tests/apply/test_story.py \
+	tests/deploy/test_permissions.py tests/deploy/test_chart_installed.py
+
+.PHONY: help demo sandbox lint test browser-test bench soak fuzz image-test smoke smoke-kubernetes smoke-python
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1:/p' Makefile | while IFS=: read -r name text; do \
-		printf '  make %-13s %s\n' "$$name" "$$text"; done
+		printf '  make %-17s %s\n' "$$name" "$$text"; done
 
 demo: $(VENV)/.sandbox ## Play the example story on two real API servers
 	@$(BIN)/python -m sandbox.demo
@@ -40,6 +46,17 @@ fuzz: $(VENV)/.fuzz ## Fuzz the parsers (takes ARGS)
 
 image-test: $(VENV)/.dev ## Build the image and run it (needs root, buildah and debootstrap)
 	$(BIN)/pytest --timeout 1800 --verbose tests/deploy/in_the_image.py $(ARGS)
+
+smoke-kubernetes: export SECRET_RECONCILER_KUBERNETES = $(OLDEST_KUBERNETES)
+smoke-kubernetes: smoke ## Run the main jobs against the oldest Kubernetes that is supported
+
+smoke-python: $(VENV)/.sandbox ## Run the main jobs on the newest Python that is supported
+	tools=$$($(BIN)/python -m sandbox.tools --python $(NEWEST_PYTHON)) && \
+		$(MAKE) smoke PYTHON="$$tools/python3" VENV=.venv-$(NEWEST_PYTHON)
+
+smoke: $(VENV)/.dev
+	$(BIN)/python -m sandbox.tools
+	$(BIN)/pytest $(SMOKE_TESTS) $(ARGS)
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \

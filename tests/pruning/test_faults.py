@@ -170,7 +170,7 @@ def test_the_mixed_pass_has_every_kind_of_request(rig):
 
 @pytest.fixture
 def _no_pause_between_tries(monkeypatch):
-    monkeypatch.setattr("reconciler.cluster.api.random", SimpleNamespace(uniform=lambda *_: 0))
+    monkeypatch.setattr("reconciler.cluster.throttle.random", SimpleNamespace(uniform=lambda *_: 0))
 
 
 @pytest.mark.usefixtures("_no_pause_between_tries")

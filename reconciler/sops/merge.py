@@ -8,7 +8,7 @@ from reconciler.formats.yaml_edit import Address, Comments, same
 from reconciler.model.errors import Unreadable
 from reconciler.sops import layout
 from reconciler.sops.editor import Editor
-from reconciler.sops.leaves import Encrypted, places
+from reconciler.sops.leaves import Encrypted, places, version_of
 from reconciler.sops.selection import RULE_NAMES
 from reconciler.sops.values import ENVELOPE, Cipher
 from reconciler.sops.wording import shown
@@ -36,7 +36,7 @@ def merge(base: Editor | None, ours: Editor, theirs: Editor) -> Merged:
         first = before[0] if before else _MISSING
         documents = [merger.value(first, ours.documents[0], theirs.documents[0], ())]
     else:
-        old, mine, yours = map(_by_identity, (before, ours.documents, theirs.documents))
+        old, mine, yours = _matched(before, ours.documents, theirs.documents)
         merged = merger.mapping(old, mine, yours, ())
         identities = list(_ordered(merged, _by_identity(main.documents)))
         documents = [merged[it] for it in identities]
@@ -89,7 +89,7 @@ class _Merger:
             return theirs
         lists: list[Any] = [[] if base is _MISSING else base, ours, theirs]
         if all(isinstance(it, list) and all(map(_identity, it)) for it in lists):
-            base, ours, theirs = map(_by_identity, lists)
+            base, ours, theirs = _matched(*lists)
             return list(self.mapping(base, ours, theirs, place).values())
         self._conflict(place)
         return ours
@@ -108,10 +108,12 @@ class _Merger:
         }
         merged = {key: value for key, value in merged.items() if value is not _MISSING}
         # To Kubernetes, a key under `data` and under `stringData` is the same key.
-        for key in _in_both(merged) - _in_both(ours) - _in_both(theirs) - _in_both(base):
-            self._conflict((*place, key))
-            for section in _SECTIONS:
-                if key not in (ours.get(section) or ()):
+        old, mine, yours, result = map(_sections_by_key, (base, ours, theirs, merged))
+        for key, sections in result.items():
+            own, other = mine.get(key, []), yours.get(key, [])
+            if own != other and old.get(key, []) not in (own, other):
+                self._conflict((*place, key))
+                for section in set(sections).difference(own):
                     merged[section] = {k: v for k, v in merged[section].items() if k != key}
         return merged
 
@@ -123,7 +125,7 @@ class _Merger:
 def _is_untouched(base: Any, value: Any, keeps_data_key: bool) -> bool:
     """A value that was set back to the old one is a change: it may have undone an amendment."""
     if keeps_data_key and isinstance(base, Encrypted) and isinstance(value, Encrypted):
-        return base.ciphertext == value.ciphertext
+        return base == value and version_of(base.ciphertext) == version_of(value.ciphertext)
     return _equal(base, value)
 
 
@@ -131,9 +133,12 @@ def _equal(first: Any, second: Any) -> bool:
     return same(_ordered(first, second), second)
 
 
-def _in_both(mapping: dict[Any, Any]) -> set[str]:
-    data, text = (it if isinstance(it := mapping.get(name), dict) else {} for name in _SECTIONS)
-    return data.keys() & text.keys()
+def _sections_by_key(mapping: dict[Any, Any]) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for section in _SECTIONS:
+        for key in it if isinstance(it := mapping.get(section), dict) else ():
+            found.setdefault(key, []).append(section)
+    return found
 
 
 def _identity(document: Any) -> tuple[Hashable, ...]:
@@ -157,6 +162,19 @@ def _by_identity(documents: list[Any]) -> dict[Hashable, Any]:
         identity = _identity(document)
         counts[identity] = counts.get(identity, 0) + 1
         found[*identity, counts[identity]] = document
+    return found
+
+
+def _matched(*sides: list[Any]) -> list[dict[Hashable, Any]]:
+    """Raises if objects of one name may have changed places, as when one cluster's is removed."""
+    found: list[Any] = list(map(_by_identity, sides))
+    repeated = {name[:-1] for side in found for name in side if name[-1] > 1 and name[:-1]}
+    for name in (name for side in found for name in side if name[:-1] in repeated):
+        first, *others = (side[name]["metadata"] for side in found if name in side)
+        if not all(_equal(first, it) for it in others):
+            raise Unreadable(
+                "several of its objects have one name, and one side changed their order or metadata"
+            )
     return found
 
 

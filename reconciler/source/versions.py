@@ -1,6 +1,6 @@
 """Reads the earlier versions of a checkout's files."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -28,34 +28,36 @@ def earlier_versions(
 
     Without `revision` they are those of the working tree, whose merge may be unfinished.
     """
-    checkout, output = Checkout.around(folder.resolve(), Runner(timeout)), b""
+    checkout = Checkout.around(folder.resolve(), Runner(timeout))
     heads = [revision] if revision else ["HEAD", "MERGE_HEAD", "REBASE_HEAD", "CHERRY_PICK_HEAD"]
-    options = [
-        "--raw",
-        "-z",
-        "--no-abbrev",
-        "--no-renames",
-        "--root",
-        "--topo-order",
-        "--format=%H",
-    ]
-    options += ["--diff-merges=first-parent", "--no-show-signature", f"--max-count={COMMITS}"]
-    with suppress(SourceError):  # A folder without history has no earlier versions.
-        output = (
-            checkout.git("log", *options, "--ignore-missing", *heads, "--") if checkout else b""
-        )
     found: list[Version] = []
     counts: dict[str, int] = {}
+    with suppress(SourceError):  # A folder without history has no earlier versions.
+        for version, _ in file_changes(checkout, heads) if checkout else ():
+            counts[version.path] = counts.get(version.path, 0) + 1
+            if version.blob and counts[version.path] <= VERSIONS and wanted(version.path):
+                found.append(version)
+    return found[::-1]
+
+
+def file_changes(
+    checkout: Checkout, revisions: Sequence[str], pathspecs: Sequence[str] = ()
+) -> Iterator[tuple[Version, str]]:
+    """Yields what recent commits wrote, newest first, each with the blob that it replaced.
+
+    A version's blob is "" if the path was deleted, or is no regular file.
+    """
+    options = ["--raw", "-z", "--no-abbrev", "--no-renames", "--root", "--topo-order"]
+    options += ["--format=%H", "--diff-merges=first-parent", "--no-show-signature", "--no-follow"]
+    options += [f"--max-count={COMMITS}", "--ignore-missing"]
+    output = checkout.git("log", *options, *revisions, "--", *pathspecs)
     fields, commit = iter(output.split(b"\0")), ""
     for field in map(bytes.strip, fields):
         if not field.startswith(b":"):
             commit = field.decode()
             continue
-        path, (_, mode, _, blob, _) = path_text(next(fields)), field.decode().split()
-        counts[path] = counts.get(path, 0) + 1
-        if mode.startswith("100") and counts[path] <= VERSIONS and wanted(path):
-            found.append(Version(commit, path, blob))
-    return found[::-1]
+        path, (_, mode, old, blob, _) = path_text(next(fields)), field.decode().split()
+        yield Version(commit, path, blob if mode.startswith("100") else ""), old
 
 
 def read_versions(folder: Path, blobs: list[str], timeout: float) -> Iterator[tuple[str, bytes]]:

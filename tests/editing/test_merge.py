@@ -77,6 +77,58 @@ def test_one_key_added_under_data_and_under_string_data_is_a_conflict(repo, driv
     assert "both sides changed new." in owner.tool("git", "merge", "other").stderr
 
 
+@pytest.mark.parametrize("side", [1, -1])
+def test_a_key_that_moved_to_data_and_was_removed_is_a_conflict(repo, driver, owner, side):
+    layouts.plain(repo)
+    changes = [lambda: owner.set("db", "user", b"\xff"), lambda: owner.unset("db", "user")]
+    diverge(repo, *changes[::side])
+    assert "both sides changed user." in owner.tool("git", "merge", "other").stderr
+    assert ("user:" in repo.read("db.yaml")) == (side == 1)
+
+
+@pytest.mark.parametrize("verb", ["merge", "rebase", "cherry-pick"])
+def test_amendments_that_both_sides_folded_are_no_change(repo, driver, owner, guest, verb):
+    layouts.plain(repo)
+    for key, value in [("added", "1"), ("password", "1"), ("password", "2"), ("kept", "")]:
+        guest.set("db", key, value)
+    guest.unset("db", "user")
+
+    def theirs():
+        owner.unset("db", "added")
+        owner.set("db", "password", "theirs")
+
+    diverge(repo, lambda: owner.set("db", "user", "ours"), theirs)
+    merged(owner, verb)
+    assert owner.values("db.yaml") == {"password": "theirs", "kept": "", "user": "ours"}
+
+
+def test_an_amendment_whose_fold_was_reverted_is_not_lost(repo, driver, owner, guest):
+    layouts.plain(repo)
+    guest.set("db", "password", "amended")
+
+    def ours_then_reverted():
+        owner.run("fold")
+        repo.git("revert", "--no-edit", repo.commit())
+        owner.sops("set", "db.yaml", '["stringData"]["user"]', '"root"')
+
+    diverge(repo, ours_then_reverted, lambda: owner.set("db", "new", "1"))
+    merged(owner)
+    assert owner.values("db.yaml") == {"user": "root", "password": "amended", "new": "1"}
+
+
+def test_a_key_is_never_merged_into_another_clusters_document(repo, driver, owner):
+    def version(**clusters):
+        documents = [
+            repo.secret("db", data, annotations={"secret-reconciler/clusters": f"name={name}"})
+            for name, data in clusters.items()
+        ]
+        return lambda: repo.write("db.yaml", *documents)
+
+    version(prod=VALUES, dev=VALUES)()
+    diverge(repo, version(dev=VALUES), version(prod=VALUES | {"new": "1"}, dev=VALUES))
+    assert "several of its objects have one name" in owner.tool("git", "merge", "other").stderr
+
+
 def test_documents_comments_and_metadata_merge_across_data_keys(repo, driver, owner):
     def version(*documents):
         return lambda: encrypted(repo, "all.yaml", "---\n".join(documents))
@@ -203,9 +255,7 @@ def test_sequences_of_edits_and_merges_agree_with_a_dictionary(repo, driver, own
 
     for _ in range(4):
         chance.shuffle(keys)
-        # If both sides folded the same amendment, both would have changed its key.
-        theirs = [guest] if amendments(repo) else [owner, owner, guest]
-        diverge(repo, partial(edit, keys[:3], [owner, guest]), partial(edit, keys[3:], theirs))
+        diverge(repo, *(partial(edit, it, [owner, guest]) for it in (keys[:3], keys[3:])))
         merged(owner, chance.choice(["merge", "rebase"]))
         if chance.random() < 0.3:
             owner.sops("rotate", "--in-place", "db.yaml")

@@ -11,6 +11,9 @@ from reconciler.model.errors import Unreadable
 from reconciler.sops.editor import Editor
 from reconciler.sops.merge import merge
 from reconciler.sops.wording import argument
+from reconciler.source.checkout import Checkout
+from reconciler.source.process import Runner
+from reconciler.tasks.edit.shared_folds import amend, folded_by_both
 from reconciler.tasks.edit.writes import Refused, replace_file
 
 _GIT_SECONDS = 120
@@ -27,6 +30,8 @@ def merge_files(
     decryptor = next(fitting, decryptors[0])
     try:
         before = Editor.open(old, decryptor) if old else None
+        if before and (checkout := Checkout.around(Path.cwd(), Runner(_GIT_SECONDS))):
+            amend(before, folded_by_both(checkout, path, base, theirs), decryptor)
         merged = merge(before, Editor.open(own, decryptor), Editor.open(other, decryptor))
     except Unreadable as error:
         _merge_lines(base, ours, theirs)  # The markers keep the file from passing for a merged one.

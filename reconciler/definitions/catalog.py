@@ -81,7 +81,11 @@ class CatalogLoader:
         catalogs: dict[KeySettings | None, Catalog] = {}
         for keys, cache in self._caches.items():
             files = Files(
-                snapshot, cache.decryptor, cache.memory, keys_optional=self._keys_optional
+                snapshot,
+                cache.decryptor,
+                cache.memory,
+                keys_optional=self._keys_optional,
+                layers=self.settings.layers,
             )
             if keys:
                 files.share_listing(catalogs[None].files)

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import TypeVar, cast
 
 from reconciler import sops
+from reconciler.config.fleet import LayerSettings
 from reconciler.definitions.amendments.index import Amendments
 from reconciler.definitions.dates import with_dates_marked
 from reconciler.definitions.read_ahead import ReadAhead
@@ -31,9 +32,10 @@ class Files:
         memory: Memory,
         *,
         keys_optional: bool,
+        layers: Sequence[LayerSettings] = (),
     ) -> None:
         """With `keys_optional`, only the unencrypted part of a file without a key is read."""
-        self.amendments = Amendments(snapshot)
+        self.amendments = Amendments(snapshot, layers)
         self.snapshot = snapshot = self.amendments.snapshot
         self.decryptor = decryptor
         self.keys_optional = keys_optional
@@ -45,8 +47,10 @@ class Files:
 
     def of(self, snapshot: Snapshot) -> "Files":
         """Returns the files of a similar snapshot, with a copy of this one's cache."""
-        memory = self._memory.copy()
-        return Files(snapshot, self.decryptor, memory, keys_optional=self.keys_optional)
+        memory, layers = self._memory.copy(), self.amendments.layers
+        return Files(
+            snapshot, self.decryptor, memory, keys_optional=self.keys_optional, layers=layers
+        )
 
     @cached_property
     def _paths(self) -> list[str]:

@@ -10,6 +10,7 @@ from reconciler.definitions.catalog import Catalog, Layer
 from reconciler.definitions.contents import KUSTOMIZATION_NAMES, Contents
 from reconciler.definitions.files import Files, join
 from reconciler.definitions.folder import read_manifests
+from reconciler.definitions.team_folders import scope_at
 from reconciler.model.errors import Code
 from reconciler.model.target import Target
 
@@ -50,11 +51,19 @@ def _targets_to_read(catalog: Catalog, entry: LayerSettings, name: str | None) -
 
 def files_for(catalog: Catalog, path: str) -> Files:
     """Returns the files as the keys of the layer that reads `path` open them."""
-    for folder in every_layer(catalog) if catalog.with_own_keys else ():
+    entry = reader_of(catalog, path) if catalog.with_own_keys else None
+    return catalog.files_of(entry) if entry else catalog.files
+
+
+def reader_of(catalog: Catalog, path: str) -> LayerSettings | None:
+    """Of several layers that reach a file, returns the one whose folder it is in."""
+    snapshot = catalog.snapshot
+    scope = scope_at(snapshot.real_file(path), snapshot.root, catalog.settings.layers)
+    for folder in sorted(every_layer(catalog), key=lambda it: it.entry.scope != scope):
         reached = folder.layer.contents.reached
-        if path in reached or path in map(catalog.snapshot.real_file, reached):
-            return catalog.files_of(folder.entry)
-    return catalog.files
+        if path in reached or path in map(snapshot.real_file, reached):
+            return folder.entry
+    return None
 
 
 def unreached(catalog: Catalog, layers: Iterable[Layer]) -> Contents:

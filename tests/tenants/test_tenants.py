@@ -134,6 +134,17 @@ def many_deletions(t):
     t.project.remove("a/many.yaml")
 
 
+def amendment_of_b(t):
+    """Written as b would, and then taken out of b's folder."""
+    settings = {"layers": [{"path": "b"}], "source": t.project.settings["source"]}
+    (t.project.folder / "keyless.yaml").write_text(yaml.safe_dump(settings))
+    (t.project.folder / "value").write_text(CANARY)
+    flags = ("--config", "../keyless.yaml", "--from-file", "../value")
+    result = t.project.run("set", f"{t.b}/db", "new", *flags, cwd=t.project.repo)
+    assert result.exit_code == 0, result
+    return next(t.project.repo.glob("b/*.amend.ini"))
+
+
 def missing_folder(t):
     t.project.remove("a")
 
@@ -150,6 +161,51 @@ def test_a_tenant_neither_reads_changes_deletes_nor_delays_anothers_secrets(proj
     tenants = Tenants(project)
     change(tenants)
     assert tenants.assert_b_is_undisturbed().exit_code == 1
+
+
+@pytest.mark.parametrize("beside", ["own.yaml", "link.yaml", "gone.yaml"])
+def test_an_amendment_neither_changes_reveals_nor_holds_anothers_secret(project, cluster, beside):
+    tenants = Tenants(project)
+    link(tenants)
+    amendment_of_b(tenants).rename(project.repo / f"a/{beside}.0001-00000000.amend.ini")
+    before = project.read("b/db.yaml"), project.read("a/own.yaml")
+
+    assert project.run("fold", "--config", project.config, cwd=project.repo).exit_code == 1
+    assert (project.read("b/db.yaml"), project.read("a/own.yaml")) == before
+    assert project.apply().change("db", namespace=tenants.b)["action"] == "unchanged"
+    tenants.assert_b_is_undisturbed()
+
+
+def test_fold_uses_the_keys_of_the_layer_that_a_file_belongs_to(project):
+    tenants = Tenants(project)
+    project.configure(layers=project.settings["layers"][::-1])
+    link(tenants)
+    amendment_of_b(tenants)
+    assert project.run("fold", "--config", project.config, cwd=project.repo).exit_code == 0
+
+    project.write("unread/x.yaml", tenants.secret("db", tenants.b))
+    amendment = amendment_of_b(tenants)
+    amendment.rename(project.repo / "unread/x.yaml.0001-00000000.amend.ini")
+    result = project.run("fold", "--config", project.config, cwd=project.repo)
+    assert (result.exit_code, "no layer reads it" in result.stdout) == (1, True)
+
+
+def test_set_unset_and_import_keep_to_a_layers_namespaces_and_keys(project, cluster):
+    tenants = Tenants(project)
+
+    def run(*words):
+        return project.run(*words, "--config", project.config, cwd=project.repo)
+
+    for command in (["set", "--generate", "9"], ["unset"]):
+        assert run(*command, f"{tenants.b}/db", "password", "--layer", "a").exit_code == 2
+    assert "do not open" in run("set", f"{tenants.b}/new", "k", "--generate").stdout
+
+    rule = {"encrypted_regex": "^(data|stringData)$", "age": tenants._recipients["b"]}
+    project.write_plain("b/.sops.yaml", yaml.safe_dump({"creation_rules": [rule]}))
+    cluster.create(f"/api/v1/namespaces/{tenants.b}/secrets", tenants.secret("live", tenants.b))
+    assert "outside the layer's" in run("import", f"{tenants.b}/live", "--into", "a").stdout
+    (imported,) = run("import", f"{tenants.b}/live", "--output", "json").report["secrets"]
+    assert (imported["file"], imported["warnings"]) == (f"b/{tenants.b}/live.yaml", [])
 
 
 @pytest.mark.parametrize("operation", ["UPDATE", "DELETE"])

@@ -8,8 +8,9 @@ from functools import cached_property
 from typing import Any
 
 from reconciler import sops
+from reconciler.config.fleet import LayerSettings
 from reconciler.definitions.amendments import format as amendment_format
-from reconciler.definitions.amendments.change import Slot
+from reconciler.definitions.amendments.change import Slot, secrets_in
 from reconciler.definitions.amendments.format import (
     ABSENT,
     EMPTY,
@@ -21,7 +22,9 @@ from reconciler.definitions.amendments.format import (
     version,
 )
 from reconciler.definitions.detect import ENVELOPE, loose_text
+from reconciler.definitions.team_folders import scope_at
 from reconciler.model.errors import Unreadable
+from reconciler.model.scope import EVERYWHERE
 from reconciler.model.snapshot import Snapshot
 from reconciler.sops import flat
 from reconciler.sops.datakeys import ValuesUnknown
@@ -40,14 +43,15 @@ class Amendments:
     So every cache that goes by blobs notices an amendment.
     """
 
-    def __init__(self, snapshot: Snapshot) -> None:
-        self.snapshot = snapshot
-        self.orphans: list[str] = []  # Those whose file is missing.
+    def __init__(self, snapshot: Snapshot, layers: Sequence[LayerSettings] = ()) -> None:
+        self.snapshot, self.layers = snapshot, layers
+        self.orphans: list[str] = []  # Those whose file is missing, or has become a link.
         self._by_file: dict[str, list[str]] = {}
         self._parsed: dict[str, Amendment] = {}
         paths = [path for path in snapshot.entries if path.endswith(SUFFIX)]
         for path in sorted(paths, key=lambda it: (number_of(it), it)):
-            if (amended := amended_path(path)) and amended in snapshot.entries:
+            amended, real = amended_path(path) or "", amended_path(snapshot.real_file(path))
+            if amended in snapshot.entries and snapshot.real_file(amended) == real:
                 self._by_file.setdefault(amended, []).append(path)
             else:
                 self.orphans.append(path)
@@ -129,17 +133,22 @@ class Amendments:
     def _refuse_if_renamed(self, file: sops.SopsFile) -> None:
         marks = set(marks_of(file)) if self._readable_orphans else set()
         for orphan in self._readable_orphans:
-            if marks & orphan.file_marks:
-                path = orphan.file.path
-                moved = file.path + path.removeprefix(
-                    amended_path(path) or path.removesuffix(SUFFIX)
-                )
+            if marks & orphan.file_marks and self._may_hold(orphan.file.path, file):
+                path, real = orphan.file.path, self.snapshot.real_file(file.path)
+                moved = real + path.removeprefix(amended_path(path) or path.removesuffix(SUFFIX))
                 if not amended_path(moved):
-                    moved = f"{file.path}.0001-00000000{SUFFIX}"
+                    moved = f"{real}.0001-00000000{SUFFIX}"
                 raise ValuesUnknown(
                     f"the amendment {path} was written for it under another name; run "
                     f"`mv {argument(path)} {argument(moved)}`, or delete the amendment"
                 )
+
+    def _may_hold(self, orphan: str, file: sops.SopsFile) -> bool:
+        """Anyone can copy a file's marks, so an orphan in a team's folder holds only its files."""
+        scope, own = (scope_at(it, self.snapshot.root, self.layers) for it in (orphan, file.path))
+        namespaces = [name.partition("/")[0] for name, _, _ in secrets_in(list(file.trees))]
+        is_within = own == EVERYWHERE and all(map(scope.covers, namespaces or [""]))
+        return scope in (EVERYWHERE, own) or is_within
 
     @cached_property
     def _readable_orphans(self) -> list[Amendment]:
@@ -190,7 +199,9 @@ def _unfolded(chain: list[Amendment], file: sops.SopsFile, documents: list[Any])
     """Checks the amendments of one key, and drops those whose value the file has already."""
     current, earlier = version(chain[0].slot.read(documents)), None
     if chain[0].replaces != current:  # As after a fold that was interrupted.
-        folded = [at for at, amendment in enumerate(chain) if amendment.version == current]
+        # Any edit can remove or empty a key, so that is no sign of a fold in mid-chain.
+        start = len(chain) - 1 if current in (ABSENT, EMPTY) else 0
+        folded = [at for at in range(start, len(chain)) if chain[at].version == current]
         chain = chain[max(folded, default=-1) + 1 :]
     for amendment in chain:
         path, key = amendment.file.path, shown(amendment.slot.key)

@@ -8,6 +8,7 @@ from reconciler.report.document import VERSION, Document, problems_to_document
 from reconciler.report.outline import Fact, Outline, notices
 from reconciler.report.wording import count
 from reconciler.tasks.check.amendments import orphan_problems
+from reconciler.tasks.coverage import reader_of
 from reconciler.tasks.edit.file_edits import FileEditor
 from reconciler.tasks.edit.writes import Refused, Workspace
 
@@ -23,6 +24,12 @@ def fold(catalog: Catalog, workspace: Workspace) -> Folded:
     result = Folded()
     for path in catalog.files.amendments.amended:
         try:
+            if catalog.with_own_keys and not reader_of(catalog, path):
+                # With other keys than its team's, a copy of another's amendment would be opened.
+                raise Unreadable(
+                    "no layer reads it, so it is not known whose keys may open its amendments; "
+                    "list it in a layer, or delete them"
+                )
             edit = FileEditor(catalog, workspace.top, path).fold()
             workspace.write(catalog.snapshot, edit.writes)
         except Unreadable as error:

@@ -27,6 +27,7 @@ class Outcome:
     clusters: list[str] = field(default_factory=list)  # Where this Secret changes.
     others: dict[str, list[str]] = field(default_factory=dict)  # Other Secrets, with clusters.
     warnings: list[str] = field(default_factory=list)
+    created: bool = False  # No cluster had the Secret before.
 
 
 @dataclass(slots=True)
@@ -64,6 +65,7 @@ def to_outline(outcome: Outcome) -> Outline:
     subject = f"{outcome.key} of {outcome.namespace}/{outcome.name}"
     label = {"set": "Set", "unset": "Removed", "unchanged": "Unchanged"}[outcome.action]
     facts = [Fact("Folded", f"{it} into {outcome.file}") for it in outcome.folded]
+    facts += [Fact("Created", f"the Secret {outcome.namespace}/{outcome.name}")] * outcome.created
     facts.append(Fact(label, f"{subject}, in {outcome.amendment or outcome.file}"))
     if outcome.amendment:
         facts.append(Fact("Amends", f"{outcome.file}, which no key here decrypts"))

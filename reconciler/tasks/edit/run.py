@@ -19,6 +19,7 @@ from reconciler.model.snapshot import Snapshot
 from reconciler.model.value import SealedValue, Value
 from reconciler.model.wanted import OPAQUE
 from reconciler.report.wording import some
+from reconciler.sops.datakeys import NoKey
 from reconciler.sops.file import store_for
 from reconciler.tasks import coverage
 from reconciler.tasks.edit.file_edits import Change, Edit, FileEditor
@@ -89,7 +90,8 @@ class _Editing:
                 self._is_unchanged = True
                 found = Edit(path, [])
                 if self._before.files.amendments.of(path):
-                    found = FileEditor(self._before, self._top, path).fold()
+                    with suppress(NoKey):  # An empty value can be seen without one.
+                        found = FileEditor(self._before, self._top, path).fold()
                 return found, self._with(found)
             for attempt in self._attempts(source):
                 after = self._with(attempt)
@@ -109,6 +111,11 @@ class _Editing:
         outcome.warnings += chosen.warnings
         if self._is_unchanged:
             return outcome
+        if isinstance(self._target, Folder):
+            outcome.created = not any(chain_of(self._before, it, secret) for it in places.fleet)
+            outcome.warnings += self._doubts(chosen, after, is_new=outcome.created)
+        if self._change.content == b"":
+            outcome.warnings.append("the value is empty")  # As from `echo "$UNSET"`.
         effects = effects_of(self._before, after, places.fleet)
         missing: set[str] = set()
         for cluster in places.fleet:
@@ -141,6 +148,27 @@ class _Editing:
         outcome.warnings += (str(it) for it in effects.warnings if not it.code)
         outcome.warnings = list(dict.fromkeys(outcome.warnings))
         return outcome
+
+    def _doubts(self, chosen: Edit, after: Catalog, *, is_new: bool) -> Iterator[str]:
+        """What suggests that a new file is a mistake."""
+        secret = self._secret
+        namespaces = {
+            folder.layer.namespace or it.namespace or secret.namespace
+            for folder in coverage.every_layer(self._before)
+            for it in folder.layer.contents.by_name.get(secret.name, ())
+        }
+        if is_new and (others := sorted(namespaces - {secret.namespace})):
+            yield (
+                f"{secret} is new, and git has a Secret {secret.name} in {some(others, 5)}; if "
+                f"you meant that one, delete {chosen.file}"
+            )
+        entry = coverage.reader_of(after, chosen.file) if after.with_own_keys else None
+        key_files = entry.keys.age_files or () if entry and entry.keys else ()
+        if key_files and all(it.exists() for it in key_files) and chosen.file in after.files.sealed:
+            yield (
+                f"the `keys` of its layer do not open {chosen.file}, so the Secret will be held; "
+                "give the folder a rule for them in .sops.yaml, delete the file and run this again"
+            )
 
     def _attempts(self, source: Source) -> Iterator[Edit]:
         change, generator = self._change, source.generator

@@ -92,7 +92,8 @@ class Importer:
         exported = export(found, self._settings.name, confinement)
         folder = self._path(entry) if self._into is None else self._into
         stem = join(folder, secret.namespace, f"{secret.name}.{name}" if shared else secret.name)
-        path, content = self._encrypted(exported, stem, outcome.warnings)
+        decryptor = self._catalog.files_of(entry).decryptor
+        path, content = self._encrypted(exported, stem, decryptor, outcome.warnings)
         self._create(path, content)
         outcome.file, outcome.keys = self._shown(path), sorted(exported.contents)
         outcome.warnings += exported.remarks
@@ -126,6 +127,8 @@ class Importer:
         fitting = [it for it in self._entries if it.namespace in (None, secret.namespace)]
         if not fitting:
             raise Unreadable("the layer's `namespace` would move it; choose another with --into")
+        if not (fitting := [it for it in fitting if it.scope.covers(secret.namespace)]):
+            raise Unreadable("it is outside the layer's `namespaces`; choose another with --into")
         return min(
             reversed(fitting),
             key=lambda it: (
@@ -134,7 +137,9 @@ class Importer:
             ),
         )
 
-    def _encrypted(self, exported: Export, stem: str, warnings: list[str]) -> tuple[str, bytes]:
+    def _encrypted(
+        self, exported: Export, stem: str, decryptor: sops.Decryptor, warnings: list[str]
+    ) -> tuple[str, bytes]:
         plain = define([Manifest(stem, exported.manifest(readable=False))], allow_plaintext=True)
         for fault in plain.faults:
             raise Unreadable(f"it cannot be a definition: {fault.problem.message}")
@@ -143,12 +148,14 @@ class Importer:
             if path.rpartition("/")[2] in KUSTOMIZATION_NAMES:
                 continue
             try:
-                return path, self._sealed(exported, path, warnings)
+                return path, self._sealed(exported, path, decryptor, warnings)
             except NoRule as error:
                 refusals.append(f"{self._shown(path)}: {error}")
         raise Unreadable(refusals[0])
 
-    def _sealed(self, exported: Export, path: str, warnings: list[str]) -> bytes:
+    def _sealed(
+        self, exported: Export, path: str, decryptor: sops.Decryptor, warnings: list[str]
+    ) -> bytes:
         for readable in (True, False):  # The rule may cover only `data`.
             manifest = exported.manifest(readable=readable)
             content = sops.encrypt(json.dumps(manifest).encode(), self._root / path, "json")
@@ -160,7 +167,7 @@ class Importer:
                 f"the rule for {self._shown(path)} would leave {', '.join(exposed)} in clear; "
                 "give it `encrypted_regex: ^(data|stringData)$` in .sops.yaml"
             )
-        (documents,) = self._catalog.files.decryptor.documents([file])
+        (documents,) = decryptor.documents([file])
         if isinstance(documents, sops.NoKey):
             warnings.append("no available key decrypts the new file, so it was not verified")
         elif documents != [manifest]:

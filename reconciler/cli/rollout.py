@@ -46,9 +46,9 @@ def run_rollout(options: Options, verb: str, wave_name: str | None, commit: str 
         raise ConfigError("COMMIT must be a commit id of 7 or more digits; try `git rev-parse`")
     fleet = find_fleet(settings)
     strategy = _strategy(settings, fleet, list(fleet.clusters.values()))
-    wave = None if verb == "status" else _wave(strategy, wave_name)
     loader = CatalogLoader(settings, keys_optional=True)
     with Session.open(loader, fleet, strategy, [commit] if commit else []) as session:
+        wave = None if verb == "status" else _wave(session, verb, wave_name)
         outcome = _override(session, verb, wave, commit, apply=options.apply) if wave else None
         description = session.describe(_flags(options))
         report, problems = description.report(), [*fleet.problems, *description.problems()]
@@ -141,10 +141,12 @@ def _strategy(settings: Settings, fleet: Fleet, chosen: Sequence[Cluster]) -> St
     return strategy_for(settings.rollout, fleet.targets, names, is_whole=fleet.is_whole)
 
 
-def _wave(strategy: Strategy, name: str | None) -> Wave:
-    waves = {it.name: it for it in strategy.waves}
+def _wave(session: Session, verb: str, name: str | None) -> Wave:
+    waves = {it.name: it for it in session.strategy.waves}
     if name is None and len(waves) == 1:
-        return strategy.waves[0]
+        return session.strategy.waves[0]
+    if verb == "unpin" and name and session.state.of(name).pinned:  # It may have left the config.
+        return waves.get(name, Wave(name, ()))
     if name not in waves:
         fault = f"there is no wave {name}" if name else "is required"
         raise ConfigError(f"--wave: {fault}; name one of {', '.join(waves)}")

@@ -2,12 +2,14 @@
 
 from collections.abc import Container, Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 
 from reconciler.cluster import secrets
 from reconciler.cluster.errors import Refused
 from reconciler.definitions.catalog import Catalog
 from reconciler.definitions.desired import DesiredState, ReadSources
 from reconciler.definitions.emptied_layers import EmptiedLayers
+from reconciler.definitions.placement import ClusterLayers
 from reconciler.engine.cluster_state import ClusterCache, WatchTarget
 from reconciler.engine.context import ReconcileContext
 from reconciler.engine.copy_sources import LiveSource
@@ -150,4 +152,15 @@ def _policy(cluster: Cluster, catalog: Catalog, context: ReconcileContext) -> Po
         kubectl=("kubectl", *flags),
         granted=options.granted,
         was_emptied=EmptiedLayers(catalog, cluster.target, context.fleet.targets),
+        is_in_newest=partial(_is_in_newest, cluster, catalog, context.catalog),
     )
+
+
+def _is_in_newest(cluster: Cluster, own: Catalog, newest: Catalog, secret: SecretId) -> bool:
+    if own.snapshot.revision == newest.snapshot.revision:
+        return False
+    site = ClusterLayers.of(newest, cluster.target)
+    placed = site.place(secret.name)
+    faults = (fault for layer in site.layers for fault in layer.contents.faults)
+    is_claimed = any(claim.name == secret.name for fault in faults for claim in fault.claims)
+    return secret.namespace in placed.chains or bool(placed.unplaced) or is_claimed

@@ -217,6 +217,13 @@ def _to_still_needed(step: Step, view: FleetView, policy: Policy) -> Iterator[Ob
         yield from in_use.to_removal(step, view.usage, policy)
     if step.action is not Action.DELETE or not step.live:
         return
+    # The commit that is rolled back may have adopted it, or a workload may already need it.
+    if policy.is_in_newest(step.live.id):
+        reason = "the commit of its wave does not define it, but the newest commit does"
+        remedy = (
+            "A rollback deletes no Secret that git still has. Remove it from git, or lift the hold."
+        )
+        yield Objection(Hold.ROLLOUT, reason, remedy)
     if target := view.target_behind(step.live, policy.target.name):
         reason = f"it is a kubeconfig of the target cluster {target}"
         remedy = f"Stop targeting {target} first, or lift the hold."

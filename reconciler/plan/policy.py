@@ -59,6 +59,8 @@ class Policy:
     # Given a missing layer and a Secret's name: whether its file was deleted, and not moved.
     was_emptied: Callable[[str, str], bool] = lambda *_: False
     held: Mapping[str, int] = field(default_factory=dict)  # See `plan.held_groups`.
+    # Whether the cluster's wave is at an older commit, and the newest one defines this Secret.
+    is_in_newest: Callable[[SecretId], bool] = lambda _: False
 
     def judge(self, step: Step, objections: Iterable[Objection]) -> Step:
         """Returns the step as it is, or as `held`. A hold that cannot be lifted is shown first."""

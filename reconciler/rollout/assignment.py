@@ -30,6 +30,10 @@ class Assignment:
             else:
                 reason = f"it is left as it is until its wave {wave.name} has a commit"
                 pending |= dict.fromkeys(wave.clusters, reason)
+        for name, clusters in description.left_behind_pins().items():
+            reason = f"it is left as it is, because it has left the pinned wave {name}"
+            pending |= dict.fromkeys(clusters, reason)
+        catalogs = {name: it for name, it in catalogs.items() if name not in pending}
         return cls(report, catalogs, pending, tuple(description.problems()))
 
     @classmethod

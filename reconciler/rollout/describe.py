@@ -32,6 +32,23 @@ class Description:
             unknown = (it for it in record.candidates if it.verdict is Verdict.UNKNOWN)
             if candidate := next(unknown, None):
                 yield Problem(None, f"the wave {wave.name} cannot be judged: {candidate.reason}")
+        for name, clusters in self.left_behind_pins().items():
+            command = self._command("", "unpin", Wave(name, ())).command
+            message = (
+                f"the wave {name} is pinned, but no longer has {', '.join(clusters)}, which is "
+                f"left as it is; correct rollout.waves, pin its new wave, or run `{command}`"
+            )
+            yield Problem(None, message)
+
+    def left_behind_pins(self) -> dict[str, list[str]]:
+        """Returns, by pinned wave, the clusters that a new config or label took out of the pin."""
+        waves = self.gate.strategy.waves
+        free = {name for it in waves if not self.state.of(it.name).pinned for name in it.clusters}
+        return {
+            name: clusters
+            for name, it in self.state.waves.items()
+            if it.pinned and (clusters := sorted(free.intersection(it.clusters)))
+        }
 
     def _wave(self, wave: Wave) -> WaveReport:
         record = self.state.of(wave.name)
@@ -45,7 +62,8 @@ class Description:
         if (failure := record.failure) and failure.reverted:
             offer = self.gate.offer(self.state, wave) or failure.commit
             reason = f"commit {short(failure.commit)} was reverted: {failure.reason}"
-            if (obstacle := self.gate.obstacle(wave, record, offer)) is Obstacle.APPROVAL:
+            obstacle = self.gate.obstacle(wave, record, offer)
+            if obstacle in (Obstacle.APPROVAL, Obstacle.REPLACED):
                 approval = self._waiting(wave, record, report)
                 reason = f"{reason}; {approval.reason}"
                 return replace(approval, state=WaveState.REVERTED, reason=reason)
@@ -87,6 +105,12 @@ class Description:
         elif offer and obstacle is Obstacle.REJECTED:
             reason = f"commit {short(offer)} was reverted here before, and is not tried again"
             command = self._command("To try it again", "promote", wave, offer)
+            report = replace(report, commands=(command,))
+        elif offer and obstacle is Obstacle.REPLACED:
+            reason = (
+                f"commit {short(offer)} is skipped, as {short(head)} has replaced a value of it"
+            )
+            command = self._command("To take it anyway", "promote", wave, offer)
             report = replace(report, commands=(command,))
         elif offer and is_new and not obstacle:
             reason = f"it takes commit {short(offer)} at the next apply"

@@ -120,6 +120,7 @@ class _Answer:
             newer = _differing(state.desired, self._desired(revision).desired)
         if changed & newer:
             return Evidence(Verdict.REPLACED)
+        changed, newer = self._with_copies(changed, state), self._with_copies(newer, state)
         found, written = list(self._unreadable(state.desired)), []
         steps = self._plan(changed, state) if changed else {}
         for secret, step in steps.items():
@@ -137,6 +138,17 @@ class _Answer:
 
     def _desired(self, commit: str) -> DesiredState:
         return desired_state(self.cache, self._context(commit), None)[0]
+
+    def _with_copies(self, secrets: set[SecretId], state: DesiredState) -> set[SecretId]:
+        """Adds their copies on this cluster, through which their values reach workloads too."""
+        sources = {
+            copy: it.id
+            for copy, it in state.copies.items()
+            if isinstance(it, SecretAddress) and it.cluster == self.question.cluster
+        }
+        while more := {copy for copy, it in sources.items() if it in secrets} - secrets:
+            secrets = secrets | more
+        return secrets
 
     def _unreadable(self, desired: Desired) -> Iterator[Evidence]:
         catalogs, target = self.inquiry.catalogs, self.inquiry.cluster.target
@@ -185,6 +197,8 @@ class _Answer:
             # With the data in place, only the restart of its workloads can have failed.
             has_failed = change and change.action is Action.FAILED
             return Evidence(Verdict.REFUSED, said) if has_failed else Evidence(Verdict.HEALTHY)
+        elif change and change.hold is Hold.IN_USE and _only_removes_keys(step):
+            return Evidence(Verdict.HEALTHY)  # Nor does a held removal of keys.
         if change is None:
             unwritten = Evidence(Verdict.UNWRITTEN, f"the Secret {secret} is not written yet")
             return Evidence(Verdict.HEALTHY) if self.preview else unwritten
@@ -198,13 +212,19 @@ class _Answer:
         if health.state is HealthState.HEALTHY:
             return Evidence(Verdict.HEALTHY, next(iter(health.untested), ""))
         verdict = Verdict(health.state.value)
-        if verdict is Verdict.PROGRESSING and health.secret and newer:
+        # A failure too is left to the later commit, which has both changes.
+        if verdict in (Verdict.PROGRESSING, Verdict.FAILED) and health.secret and newer:
             namespace = health.secret.namespace
             consumers = self.cache.consumers.read([namespace], ROLLING_KINDS).consumers[namespace]
             uses = (use for it in consumers if it.title == health.workload for use in it.uses)
             if any(SecretId(namespace, use.secret) in newer for use in uses):
                 verdict = Verdict.RESTARTING
         return Evidence(verdict, str(health))
+
+
+def _only_removes_keys(step: Step) -> bool:
+    keys = step.change.keys
+    return step.action is Action.UPDATE and not (keys.added or keys.changed)
 
 
 def _has_type(live: Live, wanted: Wanted) -> bool:

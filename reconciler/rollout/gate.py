@@ -25,6 +25,7 @@ class Obstacle(Enum):
 
     REJECTED = auto()
     OLDER = auto()
+    REPLACED = auto()
     APPROVAL = auto()
 
 
@@ -35,7 +36,8 @@ class Gate:
     def advance(self, state: RolloutState, evidence: Mapping[Question, Evidence]) -> RolloutState:
         """Returns the next state. A question without evidence changes nothing."""
         names = {wave.name for wave in self.strategy.waves}
-        state = RolloutState({name: it for name, it in state.waves.items() if name in names})
+        # A pin outlasts the renaming of its wave.
+        state = RolloutState({k: it for k, it in state.waves.items() if k in names or it.pinned})
         for wave in self.strategy.waves:
             if wave.served and not (record := state.of(wave.name)).pinned:
                 kept = tuple(it for it in record.candidates if self.commits.has(it.commit))
@@ -77,6 +79,8 @@ class Gate:
         # As after a promotion. Only a pin or a revert takes a wave back.
         if self.commits.precedes(offer, record.revision) and not record.unpinned:
             return Obstacle.OLDER
+        if self._brings_replaced_value(wave, record, offer):
+            return Obstacle.REPLACED
         if wave.approval and offer != record.approved and self._matters(wave, record, offer):
             return Obstacle.APPROVAL
         return None
@@ -198,7 +202,10 @@ class Gate:
         reason = candidate.reason
         if candidate.verdict is not Verdict.FAILED:
             reason = f"it did not become healthy within rollout.timeout: {reason}"
-        base, failure = self._base(record), Failure(candidate.commit, candidate.verdict, reason)
+        # The workload also uses a Secret that a later commit changed, so either may be the cause.
+        blamed = record.revision if candidate.verdict is Verdict.RESTARTING else None
+        base = self._base(record)
+        failure = Failure(blamed or candidate.commit, candidate.verdict, reason)
         if not (self.strategy.reverts and base):
             return replace(record, candidates=(), failure=failure)
         bad = [it.commit for it in record.candidates]
@@ -238,6 +245,14 @@ class Gate:
     def _is_replaced(self, base: str | None, commit: str, newer: str, cluster: str) -> bool:
         later = self.commits.changes(commit, newer, cluster).data
         return bool(later) and overlap(self.commits.changes(base, commit, cluster).data, later)
+
+    def _brings_replaced_value(self, wave: Wave, record: WaveRecord, offer: str) -> bool:
+        """A correction may still be several waves behind the value that it corrects."""
+        head, now = self.commits.head, record.revision
+        if offer == head or self.commits.precedes(offer, now):
+            return False
+        base = now if self.commits.has(now) else None
+        return any(self._is_replaced(base, offer, head, it) for it in wave.clusters)
 
     def _repeats_failure(self, wave: Wave, record: WaveRecord, offer: str) -> bool:
         """Whether `offer` keeps all the Secrets of a commit that made a workload unhealthy."""

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from reconciler.model.errors import ReconcilerError
 from reconciler.report.wording import short
-from reconciler.rollout.gate import Gate
+from reconciler.rollout.gate import Gate, Obstacle
 from reconciler.rollout.state import RolloutState, WaveRecord
 from reconciler.rollout.waves import Wave
 
@@ -37,7 +37,7 @@ def pin(gate: Gate, state: RolloutState, wave: Wave, commit: str) -> RolloutStat
     # After a rollback, the commit that it undid is no place for a revert to return to.
     good = commit if gate.commits.precedes(commit, old.good) else old.good
     pinned = WaveRecord(commit, good, approved=old.approved, pinned=True, rejected=old.rejected)
-    return state.with_wave(wave.name, pinned)
+    return state.with_wave(wave.name, replace(pinned, clusters=wave.clusters))
 
 
 def unpin(state: RolloutState, wave: Wave) -> RolloutState:
@@ -53,6 +53,11 @@ def _awaiting_approval(gate: Gate, state: RolloutState, wave: Wave) -> str:
     if offer in record.rejected:
         raise ReconcilerError(
             f"commit {short(offer)} was reverted in the wave {wave.name}; to try it again, name it"
+        )
+    if offer and gate.obstacle(wave, record, offer) is Obstacle.REPLACED:
+        raise ReconcilerError(
+            f"commit {short(offer)} has passed the wave before {wave.name}, but a newer commit has "
+            f"replaced one of its values; wait for {short(gate.commits.head)}, or name a commit"
         )
     is_new = offer != record.revision and not gate.commits.precedes(offer or "", record.revision)
     if offer and (is_new or offer == latest == record.revision):

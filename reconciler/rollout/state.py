@@ -69,7 +69,7 @@ class WaveRecord:
     candidates: tuple[Candidate, ...] = ()  # Oldest first.
     failure: Failure | None = None
     rejected: tuple[str, ...] = ()  # Commits that were reverted, and are not tried again.
-    clusters: tuple[str, ...] = ()  # Those that the candidates have soaked on.
+    clusters: tuple[str, ...] = ()  # Those that the candidates have soaked on, or that were pinned.
 
 
 @dataclass(frozen=True, slots=True)

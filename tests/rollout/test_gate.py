@@ -250,3 +250,47 @@ def test_a_pin_ahead_of_the_gates_is_not_passed_on_and_is_undone_by_unpin():
     world.unpin("two")
     world.run(40)
     assert (world.at("two"), world.at("three")) == (first, first)
+
+
+@pytest.mark.parametrize("correction", ["first", "third"], ids=["git revert", "a new value"])
+def test_a_value_that_is_replaced_while_a_later_wave_soaks_goes_no_further(correction):
+    world, _ = started()
+    world.push(db="typo")
+    world.run(20)
+    assert states(world) == ["current", "soaking", "waiting"]
+    newest, reasons = world.push(db=correction), set()
+    for _ in range(35):
+        world.run(1)
+        assert world.live["c", "db"][0] != "typo"
+        reasons.add(world.report("three").reason)
+    assert world.at("three") == newest
+    assert any("has replaced a value" in it for it in reasons if it)
+
+
+def test_neither_unpin_nor_a_bare_promote_brings_a_value_whose_fix_is_on_its_way():
+    world, first = started(Wave("one", ("a",), 10), Wave("two", ("b",), approval=True))
+    typo = world.settled(db="typo")
+    world.pin("two", first)
+    world.push(db="fixed")
+    world.unpin("two")
+    world.run(5)
+    with pytest.raises(ReconcilerError, match="replaced one of its values"):
+        world.promote("two")
+    assert world.at("two") == first
+    world.promote("two", typo)
+    assert world.at("two") == typo
+
+
+def test_a_fix_is_tried_when_the_workload_that_timed_out_used_the_secrets_of_two_commits():
+    world, first = started(reverts=True)
+    innocent = world.push(api="second")
+    world.run(1)
+    world.push(db="bad")
+    world.run(1)
+    world.now += TIMEOUT
+    restarting = Evidence(Verdict.RESTARTING)
+    world.answers |= {it: restarting for it in world.answers if it.commit == innocent}
+    world.advance()
+    world.run(1)
+    assert (states(world)[0], world.at("one")) == ("reverted", first)
+    world.settled(db="fixed")

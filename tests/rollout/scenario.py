@@ -92,8 +92,8 @@ class Scenario:
 
     def await_wave(self, name, state, daemon=None, **facts):
         def found():
-            entry = wave((daemon or self.daemon).status(), name)
-            assert (facts | {"state": state}).items() <= entry.items(), entry
+            entry = wave(status := (daemon or self.daemon).status(), name)
+            assert (facts | {"state": state}).items() <= entry.items(), status.report["rollout"]
             return entry
 
         return eventually(found, 60, f"the wave {name} to be {state}")

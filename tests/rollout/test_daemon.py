@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack, closing
 
+from sandbox.kubelet import workload_path
 from sandbox.process import eventually
 from sandbox.proxy import FaultProxy, Forward
 from tests.daemon.receiver import Receiver
@@ -17,7 +18,7 @@ def history(watcher):
 
 def test_a_good_value_passes_three_waves_and_a_bad_one_is_taken_back(apps):
     project, cluster = apps.project, apps.cluster
-    apps.deploy(progressDeadlineSeconds=3)
+    apps.deploy()
     with ExitStack() as stack:
         plain, slack, host = (stack.enter_context(closing(Receiver(project.folder))) for _ in "abc")
         seen = {it: stack.enter_context(cluster.watch(apps.namespaces[it])) for it in WAVES}
@@ -37,8 +38,11 @@ def test_a_good_value_passes_three_waves_and_a_bad_one_is_taken_back(apps):
         apps.kubelet.accepts = accepts
         apps.await_wave("prod", "current", revision=good)
 
+        web = workload_path(apps.namespaces["staging"], "web")
+        cluster.patch(web, {"spec": {"progressDeadlineSeconds": 2}})
         bad = apps.push("bad")
         entry = apps.await_wave("staging", "reverted", revision=good)
+        cluster.patch(web, {"spec": {"progressDeadlineSeconds": 600}})
         for part in ("Deployment/web", f"{apps.namespaces['staging']}/db", "on staging"):
             assert part in entry["reason"]
         apps.await_running("staging", "two")

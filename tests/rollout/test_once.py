@@ -226,12 +226,14 @@ def test_a_held_deletion_or_a_secret_that_was_waiting_does_not_block_a_wave(flee
 
 def test_a_secret_that_moves_to_a_later_wave_is_deleted_only_once_it_is_there(fleet):
     project = fleet.project
-    project.configure(prune={"secrets": "delete"})
-    fleet.define("token", "moving", "staging")
+    # A layer with a `namespace` would hold nothing outside it.
+    layers = [*project.settings["layers"][::2], {"path": "{cluster}", "optional": True}]
+    project.configure(prune={"secrets": "delete"}, layers=layers)
+    fleet.define("token", "moving", "staging", namespace=fleet.namespaces["staging"])
     project.apply()
     fleet.waves(prod={"approval": True})
     project.remove("staging")
-    fleet.commit("token", "moving", "prod")
+    fleet.commit("token", "moving", "prod", namespace=fleet.namespaces["prod"])
     assert project.apply().change("moving", "staging")["hold"] == "still-needed"
     fleet.rollout("promote", "--wave", "prod", "--apply")
     project.apply()

@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import follow, one_shot, resident
+from benchmarks import access, follow, one_shot, resident
 from benchmarks.measure import HEADER
 from tests.support.environment import hermetic
 
@@ -20,6 +20,7 @@ GROUPS = {
     "fan-out": one_shot.fan_out,
     "fleet": resident.fleet,
     "follow": follow.flux_tree,
+    "access": access.off_boarding,
 }
 
 

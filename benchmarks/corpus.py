@@ -9,6 +9,7 @@ import hashlib
 import os
 import subprocess
 import textwrap
+import time
 from pathlib import Path
 
 import pyrage
@@ -28,12 +29,16 @@ def fresh_data():
 class Corpus:
     """A git repo whose Secrets name no namespace, so that each run can choose its own."""
 
-    def __init__(self, folder: Path, size: int, annotations=None, files_per_folder=100) -> None:
+    def __init__(
+        self, folder: Path, size: int, annotations=None, files_per_folder=100, other_recipients=()
+    ) -> None:
         self.size, self.repo, self.key_file = size, folder / "repo", folder / "age.key"
         self.repo.mkdir(parents=True)
         self._annotations = annotations or {}
         self._files_per_folder = files_per_folder
         self._identity = pyrage.x25519.Identity.generate()
+        self.recipient = self._identity.to_public()
+        self._recipients = [self.recipient, *other_recipients]
         self.key_file.write_text(f"{self._identity}\n")
         self._git("init", "--quiet", "--initial-branch=main")
         self.files = [self._write(number) for number in range(size)]
@@ -45,6 +50,20 @@ class Corpus:
         """Commits new values for one Secret."""
         self._git("commit", "--quiet", "--message=Rotate", "--", self._write(number))
 
+    def rotate_each(self, numbers):
+        """As `rotate` for each number, in one run of git."""
+        stream = ["reset refs/heads/main\nfrom refs/heads/main^0\n"]
+        for number in numbers:
+            file = self._write(number)
+            text = file.read_text()
+            stream.append(
+                f"commit refs/heads/main\ncommitter Dev <dev@example.com> {int(time.time())} +0000\n"
+                f"data 6\nRotate\nM 100644 inline {file.relative_to(self.repo)}\n"
+                f"data {len(text)}\n{text}\n"
+            )
+        self._git("fast-import", "--quiet", given="".join(stream).encode())
+        self._git("reset", "--quiet")
+
     def add(self, texts):
         """Commits other files beside the Secrets."""
         for file, text in texts.items():
@@ -54,8 +73,8 @@ class Corpus:
         self._git("commit", "--quiet", "--message=Add files")
         self._git("gc", "--quiet")
 
-    def _git(self, *arguments):
-        subprocess.run(["git", "-C", self.repo, *arguments], check=True, timeout=300)
+    def _git(self, *arguments, given=None):
+        subprocess.run(["git", "-C", self.repo, *arguments], input=given, check=True, timeout=300)
 
     def _write(self, number):
         file = self.repo / f"team-{number // self._files_per_folder:03d}/{name_of(number)}.yaml"
@@ -64,24 +83,29 @@ class Corpus:
         return file
 
     def _sealed(self, name, data):
-        key, recipient = os.urandom(32), self._identity.to_public()
+        key = os.urandom(32)
         leaves = ["v1", "Secret", name, *self._annotations.values(), "Opaque", *data.values()]
         mac = hashlib.sha512("".join(leaves).encode()).hexdigest().upper()
-        wrapped = pyrage.encrypt(key, [recipient], armored=True).decode().strip()
         annotations = [f'        {label}: "{text}"' for label, text in self._annotations.items()]
         lines = [
             *("apiVersion: v1", "kind: Secret", "metadata:", f"    name: {name}"),
             *(["    annotations:", *annotations] if annotations else []),
             *("type: Opaque", "stringData:"),
             *(f"    {it}: {_encrypt(key, data[it], f'stringData:{it}:')}" for it in data),
-            *("sops:", "    age:", f"        - recipient: {recipient}", "          enc: |"),
-            textwrap.indent(wrapped, " " * 12),
+            *("sops:", "    age:", *(_age_entry(key, it) for it in self._recipients)),
             f'    lastmodified: "{_MODIFIED}"',
             f"    mac: {_encrypt(key, mac, _MODIFIED)}",
             "    encrypted_regex: ^(data|stringData)$",
             "    version: 3.13.1\n",
         ]
         return "\n".join(lines)
+
+
+def _age_entry(key, recipient):
+    wrapped = pyrage.encrypt(key, [recipient], armored=True).decode().strip()
+    return (
+        f"        - recipient: {recipient}\n          enc: |\n{textwrap.indent(wrapped, ' ' * 12)}"
+    )
 
 
 def _encrypt(key, text, context):

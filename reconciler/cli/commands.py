@@ -229,6 +229,54 @@ def merge(versions: tuple[Path, Path, Path], path: str, **_: object) -> None:
     _run(work)
 
 
+@main.command()
+@click.argument("paths", nargs=-1, type=click.Path(path_type=Path), metavar="[PATH]...")
+@flags("worktree", "output")
+def rekey(paths: tuple[Path, ...], **_: object) -> None:
+    """Bring encrypted files to the recipients of .sops.yaml. Changes no value.
+
+    A file that loses a recipient gets a new data key. The values that they still know are listed.
+    """
+
+    def work(options: Options) -> int:
+        from reconciler.cli.access import run_rekey
+
+        return run_rekey(options, paths)
+
+    _run(work)
+
+
+@main.command()
+@click.argument("secret", required=False, metavar="[NS/NAME]")
+@click.option("--older-than", metavar="AGE", help="Only values unchanged for so long, such as 90d.")
+@click.option("--expiring", metavar="TIME", help="Only certificates that expire within this time.")
+@click.option(
+    "--exposed-to", metavar="RECIPIENT", help="Only values that this name or key can know."
+)
+@click.option("--exit-code", is_flag=True, help="Exit with 3 if any key is listed.")
+@click.option(
+    "--output",
+    type=click.Choice(["text", "json", "markdown", "csv"]),
+    help="The report's format. Default: text.",
+)
+@flags("worktree")
+def audit(
+    secret: str | None,
+    older_than: str | None,
+    expiring: str | None,
+    exposed_to: str | None,
+    **_: object,
+) -> None:
+    """List each key: who last changed its value, when, and who can read it."""
+
+    def work(options: Options) -> int:
+        from reconciler.cli.access import run_audit
+
+        return run_audit(options, secret, older_than, expiring, exposed_to)
+
+    _run(work)
+
+
 @main.command("import")
 @click.argument("secrets", nargs=-1, required=True, metavar="NS/NAME...")
 @click.option(

@@ -16,18 +16,25 @@ from reconciler.definitions.files import join
 from reconciler.model.errors import ConfigError, Problem, SourceError
 from reconciler.model.snapshot import Snapshot
 from reconciler.source import worktree
+from reconciler.source.log import read_log
+from reconciler.tasks.access.changes import access_changes, outlived_recipients
 from reconciler.tasks.check.stale_macs import stale_macs
+
+_COMMITS_CHECKED = 10_000  # `check` runs before every commit. `rekey` and `audit` read them all.
 
 
 def run_check(options: Options, *, strict: bool) -> int:
     from reconciler.tasks.check import run as check
 
     config = find_config(options.config)
-    folder = inputs.local_checkout(config, options)
+    folder, timeout = inputs.local_checkout(config, options), config.settings.source.timeout
     with _snapshot(folder, config, options) as snapshot:
         catalog = CatalogLoader(config.settings, keys_optional=True).catalog(snapshot)
         found = check.check(catalog)
-        found.problems += stale_macs(catalog.files, folder, config.settings.source.timeout)
+        found.problems += stale_macs(catalog.files, folder, timeout)
+        if encrypted := sorted({it for files in found.files_by_recipient.values() for it in files}):
+            log = read_log(folder, snapshot.revision, timeout, _COMMITS_CHECKED)
+            found.warnings += outlived_recipients(log, snapshot, encrypted)
     place = f"{options.ref} of {folder}" if options.ref else str(folder)
     show_outline(
         options, check.to_document(found), check.to_outline(found, place, verbose=options.verbose)
@@ -57,7 +64,8 @@ def run_diff(options: Options, base: str) -> int:
         flags = ("--config", str(options.config)) if options.config else ()
         report = diff(*catalogs, options.cluster, selector, flags)
         stale = stale_macs(catalogs[1].files, folder, config.settings.source.timeout)
-    report = replace(report, problems=(*report.problems, *stale))
+        access = access_changes(old, new)
+    report = replace(report, problems=(*report.problems, *stale), access=access)
     return show(replace(report, warnings=(*warnings, *report.warnings)), options)
 
 

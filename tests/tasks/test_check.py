@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.tasks.repos import offline, rules, said, sops, steer, stranger, with_keys
+from tests.tasks.repos import offline, rules, said, steer, stranger, with_keys
 
 DISCOVERY = [{"kind": "cluster-api", "from": "one"}]
 K8S = {"encrypted_regex": "^(data|stringData)$"}
@@ -148,6 +148,11 @@ def test_what_flux_or_argo_would_change_in_a_layers_secrets_is_warned_of(repo):
     assert "with spec.source.kustomize.namePrefix, which" in argo
 
 
+def run_printed(repo, warning):
+    _, *arguments = shlex.split(warning["message"].split("`")[1])
+    assert repo.run(*arguments, "--config", repo.config, cwd=repo.repo).exit_code == 0
+
+
 def test_the_printed_command_brings_recipients_into_line(repo):
     repo.write("my dir/a.yaml", repo.secret("a", {"k": "v"}))
     new = stranger()
@@ -160,8 +165,7 @@ def test_the_printed_command_brings_recipients_into_line(repo):
     }
     (warning,) = report["warnings"]
     assert f"lacks age {new}" in warning["message"]
-    _, verb, path = shlex.split(warning["message"].split("`")[1])
-    sops(repo, verb, "--yes", path)
+    run_printed(repo, warning)
     assert check(repo, "--strict").exit_code == 0
 
 
@@ -174,8 +178,7 @@ def test_a_rotation_misses_no_file_whose_name_hides_its_store(repo):
     rules(repo, {"age": f"{repo.recipient},{stranger()}"})
     report = check(repo).report
     assert [it["files"] for it in report["recipients"]] == [["app.env.encrypted"]]
-    _, verb, *arguments = shlex.split(report["warnings"][0]["message"].split("`")[1])
-    sops(repo, verb, "--yes", *arguments)
+    run_printed(repo, report["warnings"][0])
     assert check(repo, "--strict").exit_code == 0
 
 

@@ -58,10 +58,10 @@ def _configs(files: Files, problems: list[Problem]) -> dict[str, rules.CreationR
 
 
 def encrypted_among(files: Files, paths: Sequence[str]) -> Iterator[sops.SopsFile]:
-    return filter(None, (_as_encrypted(path, raw) for path, raw in files.each(paths)))
+    return filter(None, (as_encrypted(path, raw) for path, raw in files.each(paths)))
 
 
-def _as_encrypted(path: str, raw: bytes) -> sops.SopsFile | None:
+def as_encrypted(path: str, raw: bytes) -> sops.SopsFile | None:
     """Parses an encrypted file in any format: a name such as `app.env.encrypted` gives none."""
     for store in dict.fromkeys((store_for(path), *_STORES)) if ENVELOPE in loose_text(raw) else ():
         with suppress(Unreadable):  # If a layer needs the file, it says what is wrong.
@@ -79,13 +79,9 @@ def _mismatch(file: sops.SopsFile, configs: dict[str, rules.CreationRules]) -> s
             continue
         if not wanted or set(wanted) == set(file.recipients):
             return None
-        where = f" in {folder}" if folder else ""
-        flag = "" if file.store == store_for(file.path) else f"--input-type {file.store} "
-        update = f"`sops updatekeys {flag}{argument(relative)}`{where}"
-        update = "`reconcile fold`" if amended else update
         return (
             f"its recipients differ from those in {join(folder, rules.FILE_NAME)}: "
-            f"{_difference(file.recipients, wanted)}; run {update}"
+            f"{_difference(file.recipients, wanted)}; run `reconcile rekey {argument(file.path)}`"
         )
     if above:
         return f"no creation rule of {join(above[0], rules.FILE_NAME)} matches it; add one"

@@ -1,0 +1,56 @@
+"""Recipients by the names that `.sops.yaml` gives them: a YAML anchor, or a trailing comment."""
+
+import re
+from collections.abc import Collection, Iterable
+
+from reconciler.definitions.detect import loose_text
+from reconciler.tasks.access.versions import Recipient
+
+# An entry with its anchor, if any. A fingerprint may hold spaces, and an SSH key has two words.
+_ENTRY = re.compile(
+    r"""(?:&([^\s,\[\]]++)\s++)?["']?+"""
+    r"(ssh-\S++ [\w+/=]++|(?:[0-9A-Fa-f]{4} {1,2}){9}[0-9A-Fa-f]{4}|[^\s,\[\]{}\"'&]++)"
+)
+_SHORTEST_ID = 16
+_LONGEST_NAME = 60
+
+
+class Names:
+    def __init__(self) -> None:
+        self._by_id: dict[str, str] = {}
+
+    def learn(self, raw: bytes) -> None:
+        """Takes the names of one version of a `.sops.yaml`. Later versions win."""
+        anchors: dict[str, str] = {}
+        comments: dict[str, str] = {}
+        for line in loose_text(raw).splitlines():
+            code, _, comment = f" {line}".partition(" #")
+            entries = [it for it in _ENTRY.findall(code) if len(it[1]) >= _SHORTEST_ID]
+            entries = [(anchor, _plain(it)) for anchor, it in entries if not it.endswith(":")]
+            anchors |= {key: anchor for anchor, key in entries if anchor}
+            if len(entries) == 1 and comment.strip():
+                comments[entries[0][1]] = comment.strip()
+        self._by_id |= {key: name[:_LONGEST_NAME] for key, name in (comments | anchors).items()}
+
+    def of(self, recipients: Iterable[Recipient]) -> list[str]:
+        """A name that two keys have had comes with the key, so that none passes for another."""
+        names = list(self._by_id.values())
+        return sorted(
+            key if not name else name if names.count(name) == 1 else f"{name} ({key})"
+            for _, key in recipients
+            for name in [self._by_id.get(_plain(key))]
+        )
+
+    def find(self, text: str, among: Collection[Recipient]) -> set[Recipient]:
+        """The recipients that have this name or id."""
+        return {
+            it
+            for it in among
+            if _plain(text) == _plain(it[1])
+            or text in (self._by_id.get(_plain(it[1])), *self.of([it]))
+        }
+
+
+def _plain(key: str) -> str:
+    words = key.split()
+    return "".join(words[:2] if key.startswith("ssh-") else words).lower()

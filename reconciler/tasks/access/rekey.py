@@ -1,0 +1,154 @@
+"""`reconcile rekey`: brings files to the recipients of `.sops.yaml`, and changes no value."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from reconciler import sops
+from reconciler.definitions.amendments.format import amended_path
+from reconciler.engine.context import Meter
+from reconciler.model.errors import Problem, Unreadable
+from reconciler.report import wording
+from reconciler.report.document import VERSION, Document, problems_to_document
+from reconciler.report.outline import Fact, Outline, notices
+from reconciler.sops.editor import Editor
+from reconciler.sops.metadata import Lock
+from reconciler.tasks.access.audit import Audit
+from reconciler.tasks.access.teams import Teams
+from reconciler.tasks.access.versions import Recipient
+from reconciler.tasks.edit.writes import replace_file
+
+_STAGE = "Rekeying"
+
+
+@dataclass(slots=True)
+class Rekeyed:
+    file: str
+    added: list[str]
+    removed: list[str]  # Also those who left earlier, and still had its data key.
+    new_data_key: bool
+
+
+@dataclass(slots=True)
+class Outcome:
+    files: list[Rekeyed] = field(default_factory=list)
+    to_rotate: dict[str, list[dict[str, str]]] = field(default_factory=dict)  # By who knows them.
+    problems: list[Problem] = field(default_factory=list)
+    warnings: list[Problem] = field(default_factory=list)
+
+
+def rekey(
+    top: Path,
+    files: Sequence[sops.SopsFile],
+    teams: Teams,
+    before: Audit,
+    meter: Meter,
+) -> Outcome:
+    """Each file is replaced in one step, so a run that is interrupted can simply be repeated."""
+    outcome, history = Outcome(warnings=before.warnings), before.history
+    leavers: set[Recipient] = set()
+    remaining: set[Recipient] = set()
+    meter.add(_STAGE, len(files))
+    for file in files:
+        held = frozenset().union(*file.recipients)
+        try:
+            wanted = teams.keys_for(amended_path(file.path) or file.path)
+            kept = frozenset().union(*wanted.recipients)
+            gone = (held | history.former_holders(file.path)) - kept
+            remaining |= kept
+            leavers |= gone
+            locks = [part.metadata.lock for part in file.parts]
+            rotates = bool(gone) or not all(_only_gains(it, wanted) for it in locks)
+            if rotates or any(it.recipients != wanted.recipients for it in locks):
+                decryptor = teams.decryptor_for(file.path)
+                _rewrite(top / file.path, file, decryptor, wanted, rotates=rotates)
+                names = history.names.of(kept - held), history.names.of(gone)
+                outcome.files.append(Rekeyed(file.path, *names, rotates))
+        except Unreadable as error:
+            outcome.problems.append(Problem(file.path, str(error)))
+        except OSError as error:
+            message = f"it cannot be replaced ({error.strerror}); fix that, and run again"
+            outcome.problems.append(Problem(file.path, message))
+        meter.advance(_STAGE)
+    # A second run also lists those whom the first removed.
+    in_use = {
+        it
+        for entry in before.entries
+        if (own := history.current(entry.file))
+        for it in own.recipients
+    }
+    for recipient in sorted(leavers | (history.recipients() - remaining - in_use)):
+        known = [it for it in before.entries if recipient in it.knowers]
+        if known:
+            keys = [{**it.secret._asdict(), "key": it.key, "file": it.file} for it in known]
+            outcome.to_rotate[history.names.of([recipient])[0]] = keys
+    return outcome
+
+
+def _only_gains(old: Lock, new: Lock) -> bool:
+    """Whether all who could open the file together still can. If not, they must lose its key."""
+    pairs = zip(old.recipients, new.recipients, strict=False)
+    has_same_shape = (len(old.groups), old.threshold) == (len(new.groups), new.threshold)
+    return has_same_shape and all(before <= after for before, after in pairs)
+
+
+def _rewrite(
+    path: Path, file: sops.SopsFile, decryptor: sops.Decryptor, keys: Lock, *, rotates: bool
+) -> None:
+    editor = Editor.open(file, decryptor)
+    (editor.rotate if rotates else editor.rewrap)(keys)
+    content = editor.save()
+    if path.read_bytes() != file.raw:
+        raise Unreadable("it changed while the command ran; run it again")
+    replace_file(path, content)
+
+
+def to_document(outcome: Outcome) -> Document:
+    return {
+        "version": VERSION,
+        "files": [
+            {
+                "file": it.file,
+                "added": it.added,
+                "removed": it.removed,
+                "new_data_key": it.new_data_key,
+            }
+            for it in outcome.files
+        ],
+        "exposed": [{"recipient": who, "keys": keys} for who, keys in outcome.to_rotate.items()],
+        "problems": problems_to_document(outcome.problems),
+        "warnings": problems_to_document(outcome.warnings),
+    }
+
+
+def to_outline(outcome: Outcome, flags: Sequence[str]) -> Outline:
+    total = wording.count(len(outcome.files), "file")
+    return [
+        [Fact("Rekeyed", f"{it.file}: {'; '.join(_effects(it))}") for it in outcome.files],
+        *(
+            [
+                Fact(
+                    "To rotate",
+                    f"{who} still knows {wording.count(len(keys), 'value')}",
+                    [
+                        Fact("Key", "{namespace}/{name} {key}, in {file}".format(**it))
+                        for it in keys
+                    ],
+                ),
+                Fact(
+                    "To list them again",
+                    shlex.join(["reconcile", "audit", *flags, f"--exposed-to={who}"]),
+                ),
+            ]
+            for who, keys in outcome.to_rotate.items()
+        ),
+        [*notices(outcome.problems, outcome.warnings), Fact("Changed", f"{total}, and no value")],
+    ]
+
+
+def _effects(done: Rekeyed) -> Iterator[str]:
+    for verb, names in (("added", done.added), ("removed", done.removed)):
+        if names:
+            yield f"{verb} {', '.join(names)}"
+    yield "new data key" if done.new_data_key else "same data key"

@@ -1,0 +1,166 @@
+"""Off-boarding."""
+
+import base64
+import re
+import select
+import socket
+import subprocess
+
+import pytest
+import yaml
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+from reconciler.tasks.access import rekey
+
+
+def data_key(team, name, text):
+    """What the real age gives this person for a version of a file."""
+    entries = yaml.safe_load(text)["sops"]["age"]
+    (wrapped,) = (it["enc"] for it in entries if it["recipient"] == team.public(name))
+    (key_file := team.project.folder / "leaver.key").write_text(str(team.keys[name]))
+    command = ["age", "--decrypt", "--identity", key_file]
+    return subprocess.run(command, input=wrapped.encode(), capture_output=True, check=True).stdout
+
+
+def password_under(key, text):
+    sealed = yaml.safe_load(text)["stringData"]["password"]
+    data, iv, tag = map(base64.b64decode, re.findall(r"(?:data|iv|tag):([^,]*)", sealed))
+    return AESGCM(key).decrypt(iv, data + tag, b"stringData:password:").decode()
+
+
+@pytest.mark.parametrize("updatekeys_first", [False, True])
+def test_a_leaver_opens_no_new_value_even_with_the_old_data_key(team, project, updatekeys_first):
+    old_key = data_key(team, "bob", project.read("db.yaml"))
+    assert password_under(old_key, project.read("db.yaml")) == "canary-1"
+    project.apply()
+    team.allow("alice")
+    if updatekeys_first:
+        team.sops("updatekeys", "--yes", "db.yaml")
+        project.git("mv", "db.yaml", "moved.yaml")
+        project.commit()
+        project.git("mv", "moved.yaml", "db.yaml")
+        assert "db.yaml: bob is no longer a recipient" in team.run("check").output
+
+    result = team.run("rekey")
+    assert result.exit_code == 0
+    assert "db.yaml: removed bob; new data key" in result.output
+    assert "bob still knows 3 values" in result.output
+    assert "canary" not in result.output
+    assert set(project.apply().actions().values()) == {"unchanged"}
+    assert team.run("check", "--strict").exit_code == 0
+
+    team.set("db.yaml", "password", "canary-2")
+    assert team.sops("decrypt", "db.yaml", key="bob", check=False).returncode != 0
+    assert "canary-2" in team.sops("decrypt", "db.yaml", key="alice").stdout
+    with pytest.raises(InvalidTag):
+        password_under(old_key, project.read("db.yaml"))
+    assert sorted(team.audit("--exposed-to", "bob")) == ["api.token", "db.user"]
+    team.set("db.yaml", "user", "canary-3")
+    team.set("api.yaml", "token", "canary-4")
+    project.commit()
+    assert team.run("audit", "--exposed-to", team.public("bob"), "--exit-code").exit_code == 0
+    assert team.run("audit", "--exposed-to", "alice", "--exit-code").exit_code == 3
+
+
+def test_a_value_set_after_updatekeys_alone_is_still_exposed(team, project):
+    team.allow("alice")
+    team.sops("updatekeys", "--yes", "db.yaml")
+    project.commit()
+    team.set("db.yaml", "password", "canary-2")
+    project.commit()
+    team.run("rekey")
+
+    assert "db.password" in team.audit("--exposed-to", "bob")
+
+
+def test_a_new_recipient_keeps_the_data_key_and_a_second_run_changes_nothing(team, project):
+    values = yaml.safe_load(project.read("db.yaml"))["stringData"]
+    team.allow("alice", "bob", "eve")
+
+    assert "db.yaml: added eve; same data key" in team.run("rekey", "db.yaml").output
+    assert yaml.safe_load(project.read("db.yaml"))["stringData"] == values
+    assert "canary-1" in team.sops("decrypt", "db.yaml", key="eve").stdout
+    assert team.sops("decrypt", "api.yaml", key="eve", check=False).returncode != 0
+    project.commit()
+    team.run("rekey", "db.yaml")
+    assert not project.git("status", "--porcelain")
+
+
+def test_an_interrupt_or_a_locked_file_leaves_all_whole_and_a_second_run_finishes(
+    team, project, monkeypatch
+):
+    locked = project.encrypt("a.yaml", "data: {a: b}\n", "--age", team.public("bob"))
+    project.write_plain("a.yaml", locked)
+    team.allow("alice")
+    replace_file = rekey.replace_file
+
+    def interrupted(path, content):
+        if path.name == "db.yaml":
+            raise KeyboardInterrupt
+        replace_file(path, content)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(rekey, "replace_file", interrupted)
+        assert team.run("rekey").exit_code == 130
+    for path in ("api.yaml", "db.yaml"):
+        team.sops("decrypt", path)
+
+    result = team.run("rekey", "--output", "json")
+    assert result.exit_code == 1
+    assert [it["file"] for it in result.report["files"]] == ["db.yaml"]
+    assert [it["file"] for it in result.report["problems"]] == ["a.yaml"]
+    assert len(result.report["exposed"][0]["keys"]) == 3
+    assert project.read("a.yaml") == locked
+
+
+def test_diff_reports_a_change_of_recipients_as_a_change(team, project):
+    team.allow("alice", "eve")
+    team.run("rekey")
+    project.git("mv", "api.yaml", "renamed.yaml")
+    project.age_key.write_text("")
+
+    result = team.run("diff", "--base", team.first, "--output", "json", "--exit-code")
+    assert result.exit_code == 3
+    assert result.report["access"] == [
+        {"file": it, "added": ["eve"], "removed": ["bob"]} for it in ("db.yaml", "renamed.yaml")
+    ]
+    for output in ("text", "markdown"):
+        text = team.run("diff", "--base", team.first, "--output", output).output
+        assert "eve" in text
+        assert "Diff: no changes" not in text
+
+
+def test_a_stranger_cannot_pass_for_a_known_recipient(team, project):
+    rules = project.read(".sops.yaml").replace(team.public("bob"), team.public("eve"))
+    project.write_plain(".sops.yaml", rules)
+    team.run("rekey", "db.yaml")
+
+    (change,) = team.run("diff", "--base", team.first, "--output", "json").report["access"]
+    assert change["added"] == [f"bob ({team.public('eve')})"]
+
+
+def test_a_team_gets_nothing_by_having_its_copy_of_a_file_rekeyed(team, project):
+    (key_file := project.folder / "eve.key").write_text(str(team.keys["eve"]))
+    own = {"path": "eve", "namespaces": ["eve"], "keys": {"age_files": [key_file]}}
+    project.configure(layers=[own])
+    copied = project.read("db.yaml")
+    for path in ("eve/db.yaml", "eve/.hidden/db.txt"):
+        project.write_plain(path, copied)
+    project.write_plain("eve/.sops.yaml", f"creation_rules: [age: {team.public('eve')}]\n")
+
+    result = team.run("rekey", "--output", "json")
+
+    assert (result.exit_code, result.report["files"]) == (1, [])
+    assert project.read("eve/db.yaml") == project.read("eve/.hidden/db.txt") == copied
+
+
+def test_a_teams_rules_cannot_send_the_operator_to_a_key_service(team, project):
+    project.configure(layers=[{"path": "eve", "namespaces": ["eve"]}])
+    project.write_plain("eve/db.yaml", project.read("db.yaml"))
+    with socket.create_server(("127.0.0.1", 0)) as service:
+        uri = f"http://127.0.0.1:{service.getsockname()[1]}/v1/sops/keys/k"
+        project.write_plain("eve/.sops.yaml", f"creation_rules:\n- hc_vault_transit_uri: {uri}\n")
+
+        assert "not listed under keys.external.hc_vault" in team.run("rekey").output
+        assert select.select([service], [], [], 0)[0] == []

@@ -57,7 +57,7 @@ class Corpus:
             file = self._write(number)
             text = file.read_text()
             stream.append(
-                f"commit refs/heads/main\ncommitter Dev <dev@example.com> {int(time.time())} +0000\n"
+                f"commit refs/heads/main\ncommitter Dev <d@example.com> {int(time.time())} +0000\n"
                 f"data 6\nRotate\nM 100644 inline {file.relative_to(self.repo)}\n"
                 f"data {len(text)}\n{text}\n"
             )

@@ -177,7 +177,7 @@ class _Search:
         settings = sorted({_SETTINGS.get(kind, "keys.external") for kind in kinds})
         return NoKey(
             f"{message}Provide one of these keys (see {' and '.join(settings)}), or have someone "
-            "who holds one add yours to .sops.yaml and run `sops updatekeys` on the file"
+            "who holds one add yours to .sops.yaml and run `reconcile rekey`"
         )
 
 

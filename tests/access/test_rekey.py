@@ -48,7 +48,8 @@ def test_a_leaver_opens_no_new_value_even_with_the_old_data_key(team, project, u
     assert "bob still knows 3 values" in result.output
     assert "canary" not in result.output
     assert set(project.apply().actions().values()) == {"unchanged"}
-    assert team.run("check", "--strict").exit_code == 0
+    checked = team.run("check", "--strict")
+    assert (checked.exit_code, f"{team.public('alice')} (alice)" in checked.output) == (0, True)
 
     team.set("db.yaml", "password", "canary-2")
     assert team.sops("decrypt", "db.yaml", key="bob", check=False).returncode != 0

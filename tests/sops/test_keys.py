@@ -106,7 +106,7 @@ def test_no_key_names_the_recipients_and_each_place_with_its_fault(oracle, raw, 
     for name, note in notes.items():
         assert f"{tmp_path / name} ({note}" in message
     assert oracle.key("age") in message
-    assert "sops updatekeys" in message
+    assert "reconcile rekey" in message
     assert "AGE-SECRET" not in message
     assert password(oracle.decryptor(age_files=[*files, oracle.age_file]), raw) == CANARY
 

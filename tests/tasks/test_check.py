@@ -149,6 +149,7 @@ def test_what_flux_or_argo_would_change_in_a_layers_secrets_is_warned_of(repo):
 
 
 def run_printed(repo, warning):
+    with_keys(repo)
     _, *arguments = shlex.split(warning["message"].split("`")[1])
     assert repo.run(*arguments, "--config", repo.config, cwd=repo.repo).exit_code == 0
 

@@ -211,7 +211,8 @@ def to_outline(found: Audit) -> Outline:
 
 
 def _details(entry: Entry) -> Iterator[Fact]:
-    yield Fact("File", f"{entry.file}, for {wording.some(entry.clusters, 5)}")
+    yield Fact("File", entry.file)
+    yield Fact("Clusters", wording.some(entry.clusters, 5))
     if commit := entry.changed:
         text = f"{commit.time:%Y-%m-%d} by {commit.author}, in {wording.short(commit.id)}"
     yield Fact("Changed", text if commit else "not committed yet")

@@ -1,14 +1,12 @@
 """Changes of who can read a file: between two commits, and against its data key's past."""
 
-import posixpath
 from collections.abc import Iterator
 from functools import cache
 
-from reconciler.model.errors import Problem, Unreadable
+from reconciler.model.errors import Problem
 from reconciler.model.report import AccessChange
 from reconciler.model.snapshot import Snapshot
 from reconciler.report.wording import some
-from reconciler.sops import rules
 from reconciler.sops.wording import argument
 from reconciler.source.log import Log
 from reconciler.tasks.access.history import ValueHistory
@@ -31,9 +29,7 @@ def access_changes(old: Snapshot, new: Snapshot) -> tuple[AccessChange, ...]:
         )
 
     for snapshot in (old, new) if after else ():
-        configs = [it for it in snapshot.entries if posixpath.basename(it) == rules.FILE_NAME]
-        for raw in snapshot.read(configs):
-            names.learn(b"" if isinstance(raw, Unreadable) else raw)
+        names.learn_from(snapshot)
     for path, version in sorted(after.items()):
         origins = (
             by_mark.get(mark) for leaf in version.leaves if leaf.ciphertext for mark in leaf.marks

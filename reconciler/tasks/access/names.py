@@ -1,9 +1,12 @@
 """Recipients by the names that `.sops.yaml` gives them: a YAML anchor, or a trailing comment."""
 
+import posixpath
 import re
 from collections.abc import Collection, Iterable
 
 from reconciler.definitions.detect import loose_text
+from reconciler.model.snapshot import Snapshot
+from reconciler.sops import rules
 from reconciler.tasks.access.versions import Recipient
 
 # An entry with its anchor, if any. A fingerprint may hold spaces, and an SSH key has two words.
@@ -31,6 +34,11 @@ class Names:
             if len(entries) == 1 and comment.strip():
                 comments[entries[0][1]] = comment.strip()
         self._by_id |= {key: name[:_LONGEST_NAME] for key, name in (comments | anchors).items()}
+
+    def learn_from(self, snapshot: Snapshot) -> None:
+        paths = [it for it in snapshot.entries if posixpath.basename(it) == rules.FILE_NAME]
+        for raw in snapshot.read(paths):
+            self.learn(raw if isinstance(raw, bytes) else b"")
 
     def of(self, recipients: Iterable[Recipient]) -> list[str]:
         """A name that two keys have had comes with the key, so that none passes for another."""

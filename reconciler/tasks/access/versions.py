@@ -70,7 +70,8 @@ def _amended(file: sops.SopsFile, decryptor: sops.Decryptor | None) -> Iterator[
         if amendment.ciphertext:
             content = amendment.content(decryptor) if decryptor else None
             found = None if content is None else digest(content)
-            yield Leaf(amendment.slot.secret, amendment.slot.key, amendment.ciphertext, found)
+            name = amendment.slot.secret.rpartition("/")[2]
+            yield Leaf(name, amendment.slot.key, amendment.ciphertext, found)
 
 
 def _leaves(sealed: list[Any], opened: list[Any]) -> Iterator[Leaf]:

@@ -19,6 +19,7 @@ from reconciler.report.document import VERSION, Document, problems_to_document
 from reconciler.report.outline import Fact, Outline, notices
 from reconciler.rollout.waves import strategy_for
 from reconciler.tasks import assumed_clusters, coverage, flux_argo
+from reconciler.tasks.access.names import Names
 from reconciler.tasks.assumed_clusters import AssumedCluster, Requirement
 from reconciler.tasks.assumed_namespaces import OfflineDesired, offline_desired
 from reconciler.tasks.check import amendments, recipients
@@ -35,6 +36,7 @@ class Findings:
     decrypted: list[str] = field(default_factory=list)
     sealed: list[str] = field(default_factory=list)  # Checked only as far as they are in clear.
     files_by_recipient: dict[tuple[str, str], list[str]] = field(default_factory=dict)
+    names: Names = field(default_factory=Names)
 
 
 def check(catalog: Catalog) -> Findings:
@@ -66,6 +68,7 @@ def check(catalog: Catalog) -> Findings:
     reached = {path for layer in layers for path in layer.contents.reached}
     audit = recipients.audit(catalog.files, sorted({*reached, *catalog.files.below(snapshot.root)}))
     found.files_by_recipient = dict(sorted(audit.files_by_recipient.items()))
+    found.names.learn_from(snapshot)
     used = {
         path
         for layer in layers
@@ -119,11 +122,16 @@ def to_outline(found: Findings, place: str, *, verbose: bool) -> Outline:
     return [
         notices(found.problems, found.warnings) + [Fact("Note", str(it)) for it in found.notes],
         [
-            counted("Recipient", f"{{}} for {kind} {key}", files)
+            counted("Recipient", f"{{}} for {kind} {key}{_called(found.names, kind, key)}", files)
             for (kind, key), files in found.files_by_recipient.items()
         ],
         [*depth, Fact("Checked", f"{place}: {', '.join(counts)}")],
     ]
+
+
+def _called(names: Names, kind: str, key: str) -> str:
+    (name,) = names.of([(kind, key)])
+    return "" if key in name else f" ({name})"
 
 
 def _with_all_compatible_layers(

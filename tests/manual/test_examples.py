@@ -13,6 +13,7 @@ from reconciler.cli import main
 from reconciler.config.load import load_config
 from reconciler.config.settings import Settings
 from reconciler.model.change import Action, NameChanges
+from reconciler.model.report import AccessChange
 from reconciler.model.rollout import RolloutReport, WaveReport, WaveState
 from reconciler.report.document import change_to_document, to_document
 from reconciler.report.text import write_text
@@ -92,8 +93,9 @@ def test_the_table_of_json_fields_is_complete():
     wave = WaveReport("prod", None, WaveState.WAITING)
     waves = RolloutReport((wave, replace(wave, upcoming=("app/db",))))
     rare = {"reverted": True, "command_labels": ("To lift it",)}
+    diff = varied(base="main", rollout=waves, access=(AccessChange("db.yaml", ("bob",)),))
     for row, objects in (
-        ("Report", [document, to_document(varied(base="main", rollout=waves))]),
+        ("Report", [document, to_document(diff)]),
         ("Wave", rollout_to_document(waves)["waves"]),
         ("Cluster", document["clusters"]),
         ("Secret", [*secrets, change_to_document(change("app/db", **rare))]),

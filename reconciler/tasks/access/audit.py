@@ -25,8 +25,8 @@ from reconciler.report.outline import Fact, Outline, notices
 from reconciler.source.log import Commit, Log
 from reconciler.tasks import assumed_clusters, coverage
 from reconciler.tasks.access.history import Dated, ValueHistory
-from reconciler.tasks.access.versions import Recipient
 from reconciler.tasks.assumed_namespaces import offline_desired
+from reconciler.tasks.recipient_names import Recipient
 
 EVERYONE = "everyone (it is not encrypted)"
 

@@ -10,9 +10,9 @@ from reconciler.report.wording import some
 from reconciler.sops.wording import argument
 from reconciler.source.log import Log
 from reconciler.tasks.access.history import ValueHistory
-from reconciler.tasks.access.names import Names
-from reconciler.tasks.access.versions import Recipient, Version, version_of_file
+from reconciler.tasks.access.versions import Version, version_of_file
 from reconciler.tasks.check.recipients import as_encrypted
+from reconciler.tasks.recipient_names import Names, Recipient
 
 
 def access_changes(old: Snapshot, new: Snapshot) -> tuple[AccessChange, ...]:

@@ -11,9 +11,9 @@ from reconciler.model.errors import Unreadable
 from reconciler.model.snapshot import Snapshot
 from reconciler.sops import rules
 from reconciler.source.log import Commit, FileChange, Log
-from reconciler.tasks.access.names import Names
-from reconciler.tasks.access.versions import Leaf, Recipient, Version, version_of_file
+from reconciler.tasks.access.versions import Leaf, Version, version_of_file
 from reconciler.tasks.check.recipients import as_encrypted
+from reconciler.tasks.recipient_names import Names, Recipient
 
 _BATCH = 500
 _STAGE = "Reading history"

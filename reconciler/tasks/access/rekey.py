@@ -16,8 +16,8 @@ from reconciler.sops.editor import Editor
 from reconciler.sops.metadata import Lock
 from reconciler.tasks.access.audit import Audit
 from reconciler.tasks.access.teams import Teams
-from reconciler.tasks.access.versions import Recipient
 from reconciler.tasks.edit.writes import replace_file
+from reconciler.tasks.recipient_names import Recipient
 
 _STAGE = "Rekeying"
 

@@ -16,8 +16,7 @@ from reconciler.model.errors import Unreadable
 from reconciler.model.value import Ciphertext, digest
 from reconciler.sops.leaves import version_of
 from reconciler.sops.values import mac_bytes
-
-Recipient = tuple[str, str]  # Its kind and id.
+from reconciler.tasks.recipient_names import Recipient
 
 
 class Leaf(NamedTuple):

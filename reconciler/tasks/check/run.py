@@ -19,11 +19,11 @@ from reconciler.report.document import VERSION, Document, problems_to_document
 from reconciler.report.outline import Fact, Outline, notices
 from reconciler.rollout.waves import strategy_for
 from reconciler.tasks import assumed_clusters, coverage, flux_argo
-from reconciler.tasks.access.names import Names
 from reconciler.tasks.assumed_clusters import AssumedCluster, Requirement
 from reconciler.tasks.assumed_namespaces import OfflineDesired, offline_desired
 from reconciler.tasks.check import amendments, recipients
 from reconciler.tasks.coverage import PLACEHOLDER, Folder
+from reconciler.tasks.recipient_names import Names
 
 
 @dataclass(slots=True)

@@ -7,7 +7,8 @@ from collections.abc import Collection, Iterable
 from reconciler.definitions.detect import loose_text
 from reconciler.model.snapshot import Snapshot
 from reconciler.sops import rules
-from reconciler.tasks.access.versions import Recipient
+
+Recipient = tuple[str, str]  # Its kind and id.
 
 # An entry with its anchor, if any. A fingerprint may hold spaces, and an SSH key has two words.
 _ENTRY = re.compile(

@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import access, follow, one_shot, resident
+from benchmarks import access, follow, one_shot, resident, rollout
 from benchmarks.measure import HEADER
 from tests.support.environment import hermetic
 
@@ -19,6 +19,7 @@ GROUPS = {
     "ten-thousand": resident.ten_thousand,
     "fan-out": one_shot.fan_out,
     "fleet": resident.fleet,
+    "rollout": rollout.waves,
     "follow": follow.flux_tree,
     "access": access.off_boarding,
 }

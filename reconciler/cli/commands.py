@@ -16,13 +16,29 @@ _SOURCE = ("worktree", "ref")
 _CHOICE = ("cluster", "selector")
 
 
+def _print_version(context: click.Context, _: click.Parameter, asked: bool) -> None:
+    if asked and not context.resilient_parsing:
+        from reconciler.cli.version import source_commit
+
+        commit = source_commit()
+        click.echo(f"secret-reconciler {__version__}" + (f" (commit {commit})" if commit else ""))
+        context.exit()
+
+
 @click.group(
     cls=Group, invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]}
 )
 @click.option("--once", is_flag=True, help="Preview one pass; with --apply, write it.")
 @click.option("--watch", is_flag=True, help="Preview the working tree again at every save.")
 @flags()
-@click.version_option(__version__, message="secret-reconciler %(version)s")
+@click.option(
+    "--version",
+    is_flag=True,
+    is_eager=True,
+    expose_value=False,
+    callback=_print_version,
+    help="Show the version and the commit, and exit.",
+)
 @click.pass_context
 def main(context: click.Context, /, once: bool, watch: bool, **_: object) -> None:
     """Keep the Secrets of Kubernetes clusters equal to a SOPS-encrypted git repo.

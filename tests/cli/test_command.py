@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import sys
 from datetime import datetime
@@ -189,7 +190,8 @@ def test_completion_and_version(project):
     env = {"_RECONCILE_COMPLETE": "bash_complete", "COMP_CWORD": "2"}
     offered = project.run(env=env | {"COMP_WORDS": "reconcile --allow lo"})
     assert offered.stdout.split() == ["plain,lost-layer"]
-    assert project.run("--version").stdout == f"secret-reconciler {__version__}\n"
+    version = project.run("--version").stdout
+    assert re.fullmatch(rf"secret-reconciler {__version__}( \(commit \w+(-dirty)?\))?\n", version)
 
 
 def test_the_holds_that_allow_offers_are_the_liftable_ones():

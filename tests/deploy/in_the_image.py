@@ -43,7 +43,7 @@ def test_it_runs_as_a_numeric_user_who_is_not_root(image):
 
 def test_the_tools_run(image):
     for command, answer in {
-        "reconcile --version": "reconcile",
+        "reconcile --version": f"(commit {image.commit})",
         "git --version": "git version",
         "ssh -V 2>&1": "OpenSSH",
         "gpg --version": "GnuPG",

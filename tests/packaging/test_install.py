@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from reconciler import __version__
+
 ROOT = Path(__file__).parents[2]
 
 
@@ -33,13 +35,19 @@ def source(tmp_path_factory):
 
 
 def built_wheel(source, folder):
-    run(sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", folder, cwd=source)
+    """It is made from the source archive, which has no .git."""
+    run(sys.executable, "-m", "build", "--no-isolation", "--outdir", folder, cwd=source)
     (wheel,) = folder.glob("*.whl")
     with zipfile.ZipFile(wheel) as archive:
         shipped = {name for name in archive.namelist() if ".dist-info/" not in name}
     files = filter(Path.is_file, (source / "reconciler").rglob("*"))
     assert shipped == {str(file.relative_to(source)) for file in files}
     return wheel
+
+
+def version_line(source, suffix=""):
+    commit = run("git", "rev-parse", "HEAD", cwd=source).strip()
+    return f"secret-reconciler {__version__} (commit {commit}{suffix})\n"
 
 
 def git_url(source, _folder):
@@ -60,7 +68,25 @@ def test_a_fresh_install_applies_a_repo(package, source, project, cluster, tmp_p
     where = "from importlib.util import find_spec as f; print(f('reconciler').origin, f('sandbox'))"
     assert run(python, "-c", where, cwd=tmp_path) == f"{site}/reconciler/__init__.py None\n"
 
+    assert run(prefix / "bin/reconcile", "--version", cwd=project.repo) == version_line(source)
+
     project.write("a.yaml", project.secret("db", {"password": "p"}))
     project.commit()
     assert "password" in run(prefix / "bin/reconcile", "--once", "--apply", cwd=project.folder)
     assert cluster.data(project.namespace, "db") == {"password": "p"}
+
+
+def test_the_version_names_the_commit_of_a_checkout_and_of_an_images_build(source, tmp_path):
+    def version():
+        return run(sys.executable, "-B", "-m", "reconciler", "--version", cwd=tmp_path)
+
+    run("git", "clone", "--quiet", source, tmp_path, cwd=source)
+    run("git", "tag", "--annotate", "--message=Tag", "v1", cwd=tmp_path)
+    assert version() == version_line(source)
+    (tmp_path / "README.md").write_text("Changed")
+    assert version() == version_line(source, "-dirty")
+
+    shutil.rmtree(tmp_path / ".git")
+    for given, expected in (("", ""), ("abc123", " (commit abc123)")):
+        (tmp_path / "COMMIT").write_text(f"{given}\n")  # As the Dockerfile does.
+        assert version() == f"secret-reconciler {__version__}{expected}\n"

@@ -25,7 +25,7 @@ from reconciler.definitions.follow.dialects import Dialect
 from reconciler.definitions.follow.globs import compile_glob
 from reconciler.definitions.follow.repos import address
 from reconciler.definitions.kustomize.dotenv import ksops_dialect, kustomize_dialect
-from reconciler.definitions.truncation import has_lost_content, shape_of
+from reconciler.definitions.truncation import has_lost_content, lost_overrides, shape_of
 from reconciler.formats import json as json_format
 from reconciler.formats.text import decode
 from reconciler.formats.yaml import load_documents
@@ -133,6 +133,7 @@ def _truncation(raw):
     text = raw.decode(errors="replace")
     has_lost_content(text[: len(text) // 2], text)
     has_lost_content(text, text[1:])
+    lost_overrides(text[: len(text) // 2], text)
     return shape_of(text) is not None
 
 

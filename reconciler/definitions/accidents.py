@@ -9,7 +9,8 @@ from dataclasses import replace
 from functools import partial
 
 from reconciler.definitions.catalog import Catalog, Layer
-from reconciler.definitions.contents import Contents
+from reconciler.definitions.contents import KUSTOMIZATION_NAMES, Contents
+from reconciler.definitions.detect import EXTENSIONS
 from reconciler.definitions.truncation import Shape
 from reconciler.definitions.unread import unread_secrets
 from reconciler.definitions.versions import Past, stem
@@ -93,6 +94,8 @@ def _suspects(catalog: Catalog, layers: Sequence[Layer], at_risk: AtRisk) -> dic
         if changing or at_risk is WITHOUT_CLUSTER:
             own = {path for secret in changing for path in _files_of(contents, secret.name)}
             found |= {path: it for path, it in (shapes | versions.shapes(own)).items() if it}
+            key = (KUSTOMIZATION_NAMES, contents)
+            found |= catalog.cached(key, partial(_above_unlisted_files, catalog, contents))
         else:
             found |= {path: it for path, it in shapes.items() if it >= Shape.STUB}
     return found
@@ -103,6 +106,21 @@ def _incomplete_files(catalog: Catalog, contents: Contents) -> dict[str, Shape]:
     with_values = {it.file for it in contents.definitions if it.data and not it.other_files}
     shapes = catalog.versions.shapes(contents.reached - with_values)
     return {path: shape for path, shape in shapes.items() if shape}
+
+
+def _above_unlisted_files(catalog: Catalog, contents: Contents) -> dict[str, Shape]:
+    """Returns the kustomizations that may have lost the line that named a patch beside them."""
+    return catalog.versions.shapes(
+        [
+            path
+            for path in contents.reached
+            if path.endswith(KUSTOMIZATION_NAMES)
+            and any(
+                it not in contents.reached and it.endswith((*EXTENSIONS, ".env"))
+                for it in catalog.files.below(path.rpartition("/")[0])
+            )
+        ]
+    )
 
 
 def _files_of(contents: Contents, name: str) -> set[str]:
@@ -139,6 +157,8 @@ def _file_behind(
 def _damaged(path: str, shape: Shape) -> Problem:
     cause = "was emptied" if shape is Shape.BLANK else "was cut short"
     remedy = "delete it" if shape is Shape.BLANK else "edit it in any other way, or delete it"
+    if shape is not Shape.BLANK and path.endswith(KUSTOMIZATION_NAMES):
+        remedy = "delete the files that its lost lines named, or edit it in any other way"
     message = (
         f"it {cause}, so the Secrets that it defined are held; restore it from git's history or, "
         f"if this is intended, {remedy}"
@@ -187,7 +207,7 @@ def _held_by_unread(
         ]
         if not (lost or new):
             continue
-        read = partial(unread_secrets, catalog, layer.contents, with_ignored=bool(lost))
+        read = partial(unread_secrets, catalog, layer.contents, is_losing=bool(lost))
         for found in catalog.cached((layer.contents, bool(lost)), read):
             for secret in lost + new if found.holds_creation else lost:
                 if found.may_define(secret, risks[secret].objects, layer):

@@ -15,7 +15,7 @@ from reconciler.definitions.contents import Contents, Fault
 from reconciler.definitions.files import Files
 from reconciler.model.errors import Problem, Unreadable
 
-_NAMES = re.compile(r"kustomization(?:\.ya?ml)?|kustomize\.ya?ml")
+_NAMES = re.compile(r"kustomi[sz]ation(?:\.ya?ml)?|kustomi[sz]e\.ya?ml")
 _ENCRYPTED = (".enc", ".encrypted", ".sops")
 _FIELD = r"""(?:^ *|[{{,]\s*)["']?(?:{})["']? *:(?! *(?:\[\]|\{{\}}))"""
 _MAKING = "secretGenerator|generators|helmCharts"

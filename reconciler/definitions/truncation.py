@@ -21,6 +21,10 @@ _VALUES = re.compile(r"^(?:data|stringData): *+(?:\n++ ++\S|\{ *+[^\s}])", re.MU
 _PURPOSE = re.compile(r"(?:labels|annotations|ownerReferences|\$patch):\s++\S")
 _STRUCTURE = re.compile(r"^(?:---|(?:apiVersion|kind|metadata|data|stringData):)", re.MULTILINE)
 _ENV_START = re.compile(r"[\w.-]++(=)?")  # A dotenv file that stops before its first value.
+_KIND_FIELD = re.compile(r"""\bkind["']?+ *+: *+["']?+(\w*+)""")
+_TOP_FIELD = re.compile(r"^(\w++):", re.MULTILINE)
+_OVERRIDING = ("patches", "components", "replacements", "transformers")
+_PATH = re.compile(r"[\w./-]++")
 _FIRST_LINES = ("apiVersion: v1", "kind: Secret", "metadata:")
 
 
@@ -79,8 +83,24 @@ def has_lost_content(new: str, old: str) -> bool:
         return _is_cut(new, old[len(new) :])
     if _ends_without_values(new):
         return "\n---" not in new and _VALUES.search(old) is not None
-    # Such as a program's error message, written in place of its output.
-    return "kind" not in new and ENVELOPE not in new and ENVELOPE in old and text_shows_secret(old)
+    # Such as a program's error message in place of its output, or a `kubectl get` that found none.
+    has_objects = ENVELOPE in new or any(it != "List" for it in _KIND_FIELD.findall(new))
+    return not has_objects and ENVELOPE in old and text_shows_secret(old)
+
+
+def lost_overrides(new: str, old: str) -> set[str]:
+    """If a kustomization has lost its end, and with it patches, returns the paths named there."""
+    new, old = new.replace("\r\n", "\n"), old.replace("\r\n", "\n")
+    if not old.startswith(new):
+        return set()
+    fields = list(_TOP_FIELD.finditer(old))
+    ends = [*(it.start() for it in fields[1:]), len(old)]
+    lost = (
+        old[max(field.end(), len(new)) : end]
+        for field, end in zip(fields, ends, strict=False)
+        if field[1].startswith(_OVERRIDING) or "behavior" in old[field.end() : end]
+    )
+    return {path for text in lost for path in _PATH.findall(text)} - set(_PATH.findall(new))
 
 
 def _is_cut(kept: str, lost: str) -> bool:

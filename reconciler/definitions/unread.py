@@ -1,5 +1,7 @@
 """Finds Secrets in the files that a layer skips: by their extension, or by an ignore rule."""
 
+import re
+from collections.abc import Iterator
 from typing import NamedTuple, cast
 
 from reconciler import sops
@@ -7,6 +9,8 @@ from reconciler.definitions import detect
 from reconciler.definitions.catalog import Catalog, Layer
 from reconciler.definitions.contents import Claim, Contents
 from reconciler.definitions.ignored import is_kustomization
+from reconciler.definitions.truncation import Shape, shape_of
+from reconciler.definitions.versions import stem
 from reconciler.model.errors import Problem, Unreadable
 from reconciler.model.identity import SecretId
 
@@ -16,6 +20,9 @@ _IGNORED = (
     "`source.ignore`, .gitignore, or Flux's or Argo CD's choice of files leaves it out; "
     "change that rule"
 )
+_NOT_FOUND = "this kustomization is not read under its name; rename or delete it"
+_KUSTOMIZATION = re.compile(r"^apiVersion: *+[\"']?kustomize\.config\.k8s\.io/", re.MULTILINE)
+_WRAPPED = frozenset(["enc", "encrypted", "sops", "gpg", "asc", "age", "gz", "xz", "zip"])
 _FOLLOWED_GROUPS = ("kustomize.toolkit.fluxcd.io/", "argoproj.io/")
 
 
@@ -39,9 +46,8 @@ class UnreadSecrets(NamedTuple):
         )
 
 
-def unread_secrets(
-    catalog: Catalog, contents: Contents, *, with_ignored: bool
-) -> list[UnreadSecrets]:
+def unread_secrets(catalog: Catalog, contents: Contents, *, is_losing: bool) -> list[UnreadSecrets]:
+    """`is_losing`: a live Secret is to leave this layer, which is worth a slower search."""
     files, plaintext = catalog.files, catalog.settings.allow_plaintext
     paths = [it for it in contents.unread if it not in contents.reached]
     for path, raw in files.each([it for it in paths if files.recall(it, _PURPOSE) is None]):
@@ -50,13 +56,57 @@ def unread_secrets(
     found = [cast(UnreadSecrets | None, files.recall(path, _PURPOSE)) for path in paths]
     for path in paths:
         if is_kustomization(path) and path.rpartition("/")[0] in contents.folders:
-            message = "this kustomization is not read under its name; rename or delete it"
-            found.append(UnreadSecrets(Problem(path, message), None))
-    if with_ignored and contents.folders:
+            found.append(UnreadSecrets(Problem(path, _NOT_FOUND), None))
+    if is_losing:
+        found += _damaged_successors(catalog, contents, paths)
+        found += _misnamed_kustomizations(catalog, contents)
+    if is_losing and contents.folders:
         prefixes = tuple(f"{folder}/".lstrip("/") for folder in contents.folders)
         ignored = files.snapshot.read_ignored(prefixes)
         found += (_read(path, raw, False, plaintext) for path, raw in ignored)
     return list(filter(None, found))
+
+
+def _damaged_successors(
+    catalog: Catalog, contents: Contents, unread: list[str]
+) -> Iterator[UnreadSecrets]:
+    """A db.yaml.enc that cannot be read may define whatever the deleted db.yaml did."""
+    shapes = catalog.versions.shapes(contents.reached)
+    paths = [path for path, shape in sorted(shapes.items()) if shape is Shape.BLANK]
+    damaged = [path for path, raw in catalog.files.each(unread) if _is_damaged(path, raw)]
+    earlier = catalog.versions.replaced_by([it for it in paths + damaged if stem(it)])
+    message = (
+        "it is empty or cannot be read, and may be meant to replace a deleted file of nearly the "
+        "same name; restore that file, or delete this one if its Secrets are meant to go"
+    )
+    for path in paths + damaged:
+        problem = Problem(path, message)
+        if path in earlier and (found := _read("", earlier[path], False, True)):
+            yield found._replace(problem=problem)
+        elif path in damaged:
+            yield UnreadSecrets(problem, (Claim(stem(path), None),))
+
+
+def _misnamed_kustomizations(catalog: Catalog, contents: Contents) -> Iterator[UnreadSecrets]:
+    """Without its kustomization, a folder is read as plain files, and brings in no others."""
+    paths = [
+        path
+        for path in sorted(contents.reached - contents.secret_files)
+        if path.rpartition("/")[0] in contents.folders and not is_kustomization(path)
+    ]
+    for path, raw in catalog.files.each(paths):
+        if _KUSTOMIZATION.search(detect.loose_text(raw)):
+            yield UnreadSecrets(Problem(path, _NOT_FOUND), None)
+
+
+def _is_damaged(path: str, raw: bytes) -> bool:
+    suffixes = set(path.rpartition("/")[2].lower().split(".")[1:]) - {"yaml", "yml", "json"}
+    text = detect.loose_text(raw)
+    return (
+        bool(suffixes and suffixes <= _WRAPPED)
+        or shape_of(text) >= Shape.STUB
+        or (detect.ENVELOPE in text and detect.text_shows_secret(text))
+    )
 
 
 def _read(path: str, raw: bytes, misnamed: bool, allow_plaintext: bool) -> UnreadSecrets | None:

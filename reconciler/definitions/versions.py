@@ -1,13 +1,16 @@
 """Asks git's history what a file held before it was emptied or cut short."""
 
+import posixpath
 import threading
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple, cast
 
-from reconciler.definitions.detect import loose_text
+from reconciler.definitions.contents import KUSTOMIZATION_NAMES
+from reconciler.definitions.detect import EXTENSIONS, loose_text
 from reconciler.definitions.files import Files, join
-from reconciler.definitions.truncation import Shape, has_lost_content, shape_of
+from reconciler.definitions.truncation import Shape, has_lost_content, lost_overrides, shape_of
 from reconciler.model.snapshot import UNKNOWN_BLOB, Changes, HistoryEnds
 
 _SHAPE, _PAST = "shape", "past"
@@ -66,6 +69,25 @@ class Versions:
         past = self.pasts({path: Shape.BLANK})[path]
         return past.may_be_rewritten or past == Past()
 
+    def replaced_by(self, paths: Collection[str]) -> dict[str, bytes]:
+        """For each of these files, the deleted manifest that had its folder and its stem."""
+        snapshot, blobs = self._files.snapshot, dict[str, str]()
+        waiting: dict[tuple[str, str], list[str]] = {}
+        for path in paths:
+            folder = snapshot.real_folder(posixpath.dirname(path))
+            waiting.setdefault((folder, stem(path)), []).append(path)
+        with self._lock, suppress(HistoryEnds):
+            for changes in snapshot.changes(False) if waiting else ():
+                for path, (old, new) in changes.items():
+                    is_gone = new is None and path not in snapshot.entries
+                    if old and old != UNKNOWN_BLOB and is_gone and path.endswith(EXTENSIONS):
+                        found = waiting.pop((posixpath.dirname(path), stem(path)), ())
+                        blobs |= dict.fromkeys(found, old)
+                if not waiting:
+                    break
+        read = snapshot.read_blobs(set(blobs.values()))
+        return {path: raw for path, it in blobs.items() if isinstance(raw := read[it], bytes)}
+
     def _look_up(self, shapes: Mapping[str, Shape]) -> dict[str, Past]:
         trails = [
             _Trail(path, _MOST_VERSIONS if shape >= Shape.STUB else 1)
@@ -80,7 +102,9 @@ class Versions:
         for start in range(0, len(trails), _BATCH):
             found |= self._judge(trails[start : start + _BATCH], error)
         for path, past in found.items():
-            if not past.is_unknown or (shapes[path] is Shape.COMPLETE and not past.error):
+            if past.intact and path.endswith(KUSTOMIZATION_NAMES):
+                self._unknown[path] = past  # It depends on other files too.
+            elif not past.is_unknown or (shapes[path] is Shape.COMPLETE and not past.error):
                 self._files.remember(path, _PAST, past)
             elif not past.error:
                 self._unknown[path] = past
@@ -123,13 +147,22 @@ class Versions:
                 if not isinstance(raw, bytes):
                     past = Past(is_unknown=True)
                     break
-                if not has_lost_content(text, older := loose_text(raw)):
+                older = loose_text(raw)
+                if not (has_lost_content(text, older) or self._lost_patch(trail.path, text, older)):
                     past = Past()
                     break
                 text = older
                 if shape_of(older) is not Shape.BLANK:
                     intact = blob
             yield trail.path, Past(intact) if intact else past
+
+    def _lost_patch(self, path: str, text: str, older: str) -> bool:
+        """Whether a kustomization stops short of a patch. Who removes one deletes its file too."""
+        folder, _, name = path.rpartition("/")
+        if name not in KUSTOMIZATION_NAMES:
+            return False
+        named = (posixpath.normpath(join(folder, it)) for it in lost_overrides(text, older))
+        return any(it in self._files.snapshot.entries or self._files.below(it) for it in named)
 
 
 class _Renames:

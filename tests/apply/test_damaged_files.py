@@ -11,6 +11,7 @@ from tests.support.project import eventually
 
 PROD = {"password": "prod", "extra": "x"}
 BLANKS = ["", " \n\t\n", "# TODO\n", "---\n", "{}\n", "\ufeff\r\n", "sops: no key was found\n"]
+NO_OBJECTS = ["error: no matches for kind\n", "apiVersion: v1\nitems: []\nkind: List\n"]
 KSOPS = {"apiVersion": "viaduct.ai/v1", "kind": "ksops", "metadata": {"name": "secrets"}}
 
 
@@ -86,7 +87,8 @@ def test_an_emptied_or_cut_file_rolls_back_and_deletes_nothing(project, layout):
     layout(project)
     assert project.apply().exit_code == 0
     before = state(project)
-    for text in BLANKS + cuts(project.read("prod/db.yaml"), 11 if layout is layered else 47):
+    cut = cuts(project.read("prod/db.yaml"), 11 if layout is layered else 47)
+    for text in BLANKS + NO_OBJECTS + cut:
         project.write_plain("prod/db.yaml", text)
         result = from_worktree(project)
         assert (result.exit_code, state(project)) == (1, before), text

@@ -44,7 +44,8 @@ def serve(options: Options) -> int:
     os.set_blocking(wakeup, False)
     signal.set_wakeup_fd(wakeup)
     under_nohup = signal.getsignal(signal.SIGHUP) is signal.SIG_IGN
-    for number in (signal.SIGTERM, signal.SIGINT, *([] if under_nohup else [signal.SIGHUP])):
+    stopping = (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT)
+    for number in (*stopping, *([] if under_nohup else [signal.SIGHUP])):
         signal.signal(number, lambda *_: None)
     from reconciler.daemon.manager import Daemon
 

@@ -171,7 +171,7 @@ def _behind_upstream(config: Config, options: Options) -> str | None:
 
 @contextmanager
 def _termination_as_interrupt() -> Iterator[threading.Event]:
-    """Treats SIGTERM and SIGHUP like Ctrl-C. No number of them stops a recreate halfway."""
+    """Treats SIGTERM, SIGHUP and SIGQUIT like Ctrl-C. No number of them stops a recreate."""
     interrupted = threading.Event()
     if threading.current_thread() is not threading.main_thread():
         yield interrupted
@@ -185,7 +185,7 @@ def _termination_as_interrupt() -> Iterator[threading.Event]:
 
     before = {
         number: signal.signal(number, interrupt)
-        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
         if signal.getsignal(number) is not signal.SIG_IGN  # As under nohup.
     }
     try:

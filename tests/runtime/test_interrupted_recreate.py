@@ -38,7 +38,7 @@ def test_the_daemon_outlasts_its_signals_and_its_timeout_to_finish_a_recreate(fr
         assert arrived.wait(60)
         daemon.process.process.terminate()
         daemon.process.wait_for("finishing a recreate")
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
             daemon.process.process.send_signal(number)
         with pytest.raises(subprocess.TimeoutExpired):  # By now it would have ended otherwise.
             daemon.process.wait(2)
@@ -56,7 +56,7 @@ def test_no_number_of_signals_stops_a_single_run_inside_a_recreate(frozen):
     with frozen.slow_create("db") as (arrived, webhook):
         process = frozen.project.spawn("--once", "--apply")
         assert arrived.wait(60)
-        for number in (signal.SIGHUP, signal.SIGINT, signal.SIGINT, signal.SIGTERM):
+        for number in (signal.SIGHUP, signal.SIGINT, signal.SIGINT, signal.SIGTERM, signal.SIGQUIT):
             process.process.send_signal(number)
             time.sleep(0.2)  # Only keeps the signals apart: the test holds for any timing.
         assert process.process.poll() is None

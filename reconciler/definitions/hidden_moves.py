@@ -20,7 +20,7 @@ def hidden_by_accident(catalog: Catalog, cluster: Target, name: str) -> set[Scop
     shapes: dict[str, Shape] = {}
     for layer in catalog.layers_for(cluster):
         contents = layer.contents
-        read = partial(unread_secrets, catalog, contents, with_ignored=False)
+        read = partial(unread_secrets, catalog, contents, is_losing=False)
         unread = catalog.cached((contents, False), read)
         if any(claim.name == name for found in unread for claim in found.claims or ()):
             scopes.add(layer.scope)

@@ -15,6 +15,7 @@ _ONLY_SOPS = (
 _BLANK = re.compile(rf"{_FILLER}(?:\Z|{'|'.join(_ONLY_SOPS)})")
 _CONTENT_LINE = re.compile(r"^[^#\s][^\n]*+", re.MULTILINE)
 _SECRET_KIND = re.compile(r"""^kind: *+["']?Secret["']? *+$""", re.MULTILINE)
+_CONFIG_MAP_KIND = re.compile(r"^kind: ConfigMap$", re.MULTILINE)
 _SECTION = re.compile(r"^(?:data|stringData):", re.MULTILINE)
 _BLANK_SECTION = re.compile(rf"^(?:data|stringData):{_FILLER}(?:\Z|sops:)", re.MULTILINE)
 _VALUES = re.compile(r"^(?:data|stringData): *+(?:\n++ ++\S|\{ *+[^\s}])", re.MULTILINE)
@@ -22,6 +23,9 @@ _PURPOSE = re.compile(r"(?:labels|annotations|ownerReferences|\$patch):\s++\S")
 _STRUCTURE = re.compile(r"^(?:---|(?:apiVersion|kind|metadata|data|stringData):)", re.MULTILINE)
 _ENV_START = re.compile(r"[\w.-]++(=)?")  # A dotenv file that stops before its first value.
 _KIND_FIELD = re.compile(r"""\bkind["']?+ *+: *+["']?+(\w*+)""")
+_DEFINES_SECRETS = re.compile(
+    r"^(?:kind: Secret$|apiVersion: (?:argoproj\.io|kustomize\.toolkit\.fluxcd\.io)/)", re.MULTILINE
+)
 _TOP_FIELD = re.compile(r"^(\w++):", re.MULTILINE)
 _OVERRIDING = ("patches", "components", "replacements", "transformers")
 _PATH = re.compile(r"[\w./-]++")
@@ -32,7 +36,7 @@ class Shape(IntEnum):
     """How likely a file is to have lost content, from least to most."""
 
     COMPLETE = 0
-    UNTERMINATED = 1  # It is not encrypted, and has no final newline.
+    UNTERMINATED = 1  # It is not encrypted, and has no final newline or is an empty ConfigMap.
     VALUELESS = 2  # It ends with a Secret that sets metadata and no values.
     STUB = 3  # It ends with the start of a Secret, which sets nothing.
     BLANK = 4  # It has only white space, comments, or an empty document.
@@ -61,7 +65,12 @@ def shape_of(text: str) -> Shape:
         return Shape.STUB
     if first_key := _ENV_START.fullmatch(text):
         return Shape.STUB if first_key[1] else Shape.VALUELESS
-    return Shape.COMPLETE if is_terminated else Shape.UNTERMINATED
+    return Shape.COMPLETE if is_terminated and not _lacks_variables(last) else Shape.UNTERMINATED
+
+
+def _lacks_variables(document: str) -> bool:
+    """Without a ConfigMap's variables, Flux's defaults would take the place of their values."""
+    return bool(_CONFIG_MAP_KIND.search(document)) and not _VALUES.search(document)
 
 
 def _ends_without_values(text: str) -> bool:
@@ -85,7 +94,9 @@ def has_lost_content(new: str, old: str) -> bool:
         return "\n---" not in new and _VALUES.search(old) is not None
     # Such as a program's error message in place of its output, or a `kubectl get` that found none.
     has_objects = ENVELOPE in new or any(it != "List" for it in _KIND_FIELD.findall(new))
-    return not has_objects and ENVELOPE in old and text_shows_secret(old)
+    return not has_objects and bool(
+        _DEFINES_SECRETS.search(old) or (ENVELOPE in old and text_shows_secret(old))
+    )
 
 
 def lost_overrides(new: str, old: str) -> set[str]:
@@ -113,4 +124,4 @@ def _is_cut(kept: str, lost: str) -> bool:
         return "\n" in lost
     if lost.lstrip().startswith("---") or kept.rstrip().endswith("\n---"):
         return False
-    return bool(_STRUCTURE.search(lost) or _ends_without_values(kept))
+    return bool(_STRUCTURE.search(lost) or _ends_without_values(kept) or _lacks_variables(kept))

@@ -5,6 +5,15 @@ import gzip
 import pytest
 
 from tests.apply.test_damaged_files import PROD, data, followed, from_worktree, layered, state
+from tests.follow.repos import (
+    add_secret,
+    application,
+    config_map,
+    flux_object,
+    follow_argocd,
+    follow_flux,
+    write,
+)
 
 HEADER = "apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization\n"
 OVERLAY = f"{HEADER}resources:\n- ../base\ncomponents:\n- ../part\npatches:\n- path: patch.yaml\n"
@@ -74,3 +83,27 @@ def test_a_misspelt_kustomization_loses_nothing_that_it_brought_in(overlay):
         overlay.git("mv", "prod/kustomization.yaml", f"prod/{name}")
         assert (from_worktree(overlay).exit_code, data(overlay, "only")) == (1, PROD), name
         overlay.git("mv", f"prod/{name}", "prod/kustomization.yaml")
+
+
+def test_a_cut_config_map_does_not_bring_back_a_variables_default(project):
+    sources = [{"kind": "ConfigMap", "name": "vars"}]
+    add_secret(project, "apps/a", "db", {"host": "${HOST:=dev}"})
+    post_build = {"substituteFrom": sources}
+    follow_flux(project, flux_object("a", namespace=project.namespace, postBuild=post_build))
+    write(project, "cluster/vars.yaml", config_map("vars", project.namespace, HOST="prod"))
+    project.apply()
+    whole = project.read("cluster/vars.yaml")
+    for lost in ("  HOST", "data:\n  HOST"):
+        project.write_plain("cluster/vars.yaml", whole[: whole.index(lost)])
+        assert (from_worktree(project).exit_code, data(project, "db")) == (1, {"host": "prod"})
+
+
+def test_an_error_message_in_place_of_an_application_deletes_nothing(project):
+    project.configure(prune={"secrets": "delete"})
+    add_secret(project, "apps/a", "db", PROD)
+    add_secret(project, "apps/b", "other")
+    follow_argocd(project, application("b"))
+    write(project, "argocd/a.yaml", application("a"))
+    project.apply()
+    project.write_plain("argocd/a.yaml", "error: the server is unavailable\n")
+    assert (project.apply().exit_code, data(project, "db")) == (1, PROD)

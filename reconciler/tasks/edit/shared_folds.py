@@ -39,7 +39,9 @@ def folded_by_both(checkout: Checkout, path: str, base: Path, theirs: Path) -> d
         files = (str(it.resolve()) for it in (base, theirs))
         base_blob, their_blob = checkout.line("hash-object", "--no-filters", *files).split()
         # Git does not say which commit it is merging, picking or rebasing.
-        written = file_changes(checkout, ["--all", "^HEAD"], pathspecs[:1])
+        written = file_changes(
+            checkout, ["--all", "--reflog", "FETCH_HEAD", "^HEAD"], pathspecs[:1]
+        )
         if tip := next((it.commit for it, _ in written if it.blob == their_blob), None):
             ours = {it.path for it in deleted("HEAD", tip, base_blob)}
             both = [it for it in deleted(tip, "HEAD", base_blob) if it.path in ours]

@@ -88,7 +88,7 @@ def _suspects(catalog: Catalog, layers: Sequence[Layer], at_risk: AtRisk) -> dic
     for layer in layers:
         contents = layer.contents
         if layer.path in losing:
-            found |= versions.shapes(contents.reached)
+            found |= versions.shapes(_candidates(contents))
             continue
         shapes = catalog.cached((Shape, contents), partial(_incomplete_files, catalog, contents))
         if changing or at_risk is WITHOUT_CLUSTER:
@@ -101,10 +101,15 @@ def _suspects(catalog: Catalog, layers: Sequence[Layer], at_risk: AtRisk) -> dic
     return found
 
 
+def _candidates(contents: Contents) -> frozenset[str]:
+    """Argo CD skips a file that no longer looks like a manifest, so skipped ones count too."""
+    return contents.reached.union(it for it in contents.unread if it.endswith(EXTENSIONS))
+
+
 def _incomplete_files(catalog: Catalog, contents: Contents) -> dict[str, Shape]:
     """A file that gave a Secret values is left out, so that most files are read only once."""
     with_values = {it.file for it in contents.definitions if it.data and not it.other_files}
-    shapes = catalog.versions.shapes(contents.reached - with_values)
+    shapes = catalog.versions.shapes(_candidates(contents) - with_values)
     return {path: shape for path, shape in shapes.items() if shape}
 
 
@@ -173,7 +178,7 @@ def _held_without_history(
     risks: Mapping[SecretId, Risk],
 ) -> Iterator[tuple[SecretId, Problem]]:
     for layer in layers if risks else ():
-        paths = sorted(layer.contents.reached.intersection(pasts))
+        paths = sorted(_candidates(layer.contents).intersection(pasts))
         unknown = {it for it in paths if pasts[it].is_unknown and shapes[it] >= Shape.VALUELESS}
         any_secret = [it for it in sorted(unknown) if shapes[it] >= Shape.STUB]
         failed = next((it for it in paths if pasts[it].error), None)

@@ -98,12 +98,16 @@ def test_a_cut_config_map_does_not_bring_back_a_variables_default(project):
         assert (from_worktree(project).exit_code, data(project, "db")) == (1, {"host": "prod"})
 
 
-def test_an_error_message_in_place_of_an_application_deletes_nothing(project):
+def test_a_file_that_argo_cd_no_longer_takes_for_a_manifest_deletes_nothing(project):
     project.configure(prune={"secrets": "delete"})
     add_secret(project, "apps/a", "db", PROD)
     add_secret(project, "apps/b", "other")
     follow_argocd(project, application("b"))
     write(project, "argocd/a.yaml", application("a"))
+    add_secret(project, "apps/a", "spare")
     project.apply()
-    project.write_plain("argocd/a.yaml", "error: the server is unavailable\n")
-    assert (project.apply().exit_code, data(project, "db")) == (1, PROD)
+    for path in ("argocd/a.yaml", "apps/a/db.sops.yaml"):
+        for text in ("error: the server is unavailable\n", "# TODO\n", "apiVer"):
+            project.write_plain(path, text)
+            assert (from_worktree(project).exit_code, data(project, "db")) == (1, PROD), text
+        project.git("checkout", "--", path)

@@ -100,13 +100,13 @@ def test_a_cut_config_map_does_not_bring_back_a_variables_default(project):
 
 def test_a_file_that_argo_cd_no_longer_takes_for_a_manifest_deletes_nothing(project):
     project.configure(prune={"secrets": "delete"})
-    add_secret(project, "apps/a", "db", PROD)
+    add_secret(project, "apps/a/deep", "db", PROD)
     add_secret(project, "apps/b", "other")
     follow_argocd(project, application("b"))
-    write(project, "argocd/a.yaml", application("a"))
+    write(project, "argocd/a.yaml", application("a", directory={"recurse": True}))
     add_secret(project, "apps/a", "spare")
     project.apply()
-    for path in ("argocd/a.yaml", "apps/a/db.sops.yaml"):
+    for path in ("argocd/a.yaml", "apps/a/deep/db.sops.yaml"):
         for text in ("error: the server is unavailable\n", "# TODO\n", "apiVer"):
             project.write_plain(path, text)
             assert (from_worktree(project).exit_code, data(project, "db")) == (1, PROD), text

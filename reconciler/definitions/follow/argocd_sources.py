@@ -10,6 +10,7 @@ from reconciler.definitions import detect
 from reconciler.definitions.contents import KUSTOMIZATION_NAMES
 from reconciler.definitions.files import Files, join
 from reconciler.definitions.follow.builds import Request
+from reconciler.definitions.follow.tree import IS_MANIFEST
 from reconciler.definitions.kustomize.fields import Field
 from reconciler.definitions.kustomize.merging import merge
 from reconciler.definitions.kustomize.options import BuildOptions, Edit
@@ -64,12 +65,12 @@ def _is_set(option: object) -> bool:
 
 def manifests_among(paths: list[str], files: Files) -> tuple[str, ...]:
     """Argo CD passes over the files that are no manifests. Unreadable ones stay, to be reported."""
-    unread = [path for path in paths if files.recall(path, _SKIP_MARK) is None]
+    unread = [path for path in paths if files.recall(path, IS_MANIFEST) is None]
     for path, raw in files.each(unread):
         text = detect.loose_text(raw)
         is_manifest = "apiVersion" in text or detect.ENVELOPE in text or not text.strip()
-        files.remember(path, _SKIP_MARK, is_manifest and _SKIP_MARK not in text)
-    return tuple(path for path in paths if files.recall(path, _SKIP_MARK) is not False)
+        files.remember(path, IS_MANIFEST, is_manifest and _SKIP_MARK not in text)
+    return tuple(path for path in paths if files.recall(path, IS_MANIFEST) is not False)
 
 
 def _with_overrides(source: Field, folder: str, application: str, files: Files) -> Field:

@@ -17,6 +17,8 @@ from reconciler.model.errors import Code, Problem
 from reconciler.model.value import text_of
 from reconciler.model.wanted import Blocked
 
+IS_MANIFEST = "is a manifest"  # What `Files` remembers of a file that Argo CD has listed.
+
 _SHOWN = 5  # Subjects of one note.
 
 
@@ -179,6 +181,7 @@ class Tree:
                 and (
                     not path.endswith((".yaml", ".yml"))
                     or hides(path)
+                    or self.layer.files.recall(path, IS_MANIFEST) is False
                     or path.rpartition("/")[0] == folder
                 )
             ),

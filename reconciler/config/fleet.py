@@ -50,7 +50,7 @@ class LayerSettings(Section):
     @property
     def scope(self) -> Scope:
         globs = self.namespaces or tuple(filter(None, [self.namespace]))
-        return Scope(globs) if globs else EVERYWHERE
+        return Scope(globs, takes_moves=not self.namespaces) if globs else EVERYWHERE
 
     @field_validator("namespaces")
     @classmethod

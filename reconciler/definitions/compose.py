@@ -89,6 +89,7 @@ class Composer:
             notices.unknown[scope] = _blocked_by(problem, scope, invalid=invalid)
             if invalid:
                 notices.broken.setdefault(scope, problem)
+        notices.warnings += _moved_by_layer(name, layering)
         results: dict[tuple[LayeredDefinition, ...], Wanted | Blocked] = {}
         for namespace, parts in placed.chains.items():
             chain = tuple(parts)

@@ -10,7 +10,7 @@ from reconciler.model.marks import SUSPEND
 from reconciler.model.observed import Live, Part
 from reconciler.model.scope import EVERYWHERE, Scope
 from reconciler.model.usage import Usage
-from reconciler.model.wanted import Blocked, Desired
+from reconciler.model.wanted import Blocked, Desired, Wanted
 from reconciler.plan import in_use
 from reconciler.plan.held_groups import (
     over_limit,
@@ -32,6 +32,13 @@ class Presence(NamedTuple):
     place: str
     confirmed: bool
     scope: Scope = EVERYWHERE  # Of the layer. A confined one counts only for its own namespaces.
+    digests: tuple[tuple[str, bytes], ...] = ()  # Of its values, if the scope takes moves.
+
+    def may_replace(self, live: Live) -> bool:
+        """From outside the scope, only a Secret with the very same values counts as moving."""
+        return self.scope.covers(live.id.namespace) or (
+            bool(self.digests) and all(live.digests.get(key) == it for key, it in self.digests)
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,9 +72,12 @@ def presences(
             holds_data = bool(step and step.wanted and not step.wanted.steering.metadata_only)
             applied = bool(step and holds_data and step.action in _APPLIED)
             if holds_data or not (step and step.wanted):
+                scope, wanted = desired.scope_of(secret), desired.secrets[secret]
+                data = wanted.data if scope.takes_moves and isinstance(wanted, Wanted) else {}
+                digests = tuple((key, value.digest) for key, value in data.items())
                 yield (
                     secret.name,
-                    Presence(f"{cluster}/{secret.namespace}", applied, desired.scope_of(secret)),
+                    Presence(f"{cluster}/{secret.namespace}", applied, scope, digests),
                 )
     for scope, doubts in [(EVERYWHERE, desired), *desired.confined.items()]:
         for name in doubts.unknown_names.keys() & set(names):
@@ -228,8 +238,9 @@ def _to_still_needed(step: Step, view: FleetView, policy: Policy) -> Iterator[Ob
         reason = f"it is a kubeconfig of the target cluster {target}"
         remedy = f"Stop targeting {target} first, or lift the hold."
         yield Objection(Hold.STILL_NEEDED, reason, remedy, subject=reason)
-    namespace, name = step.live.id
-    places = sorted(it for it in view.presences.get(name, ()) if it.scope.covers(namespace))
+    places = sorted(
+        it for it in view.presences.get(step.live.id.name, ()) if it.may_replace(step.live)
+    )
     if places and not any(place.confirmed for place in places):
         more = f" and {len(places) - 1} more places" if len(places) > 1 else ""
         reason = (

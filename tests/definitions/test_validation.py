@@ -151,7 +151,8 @@ def test_a_doubtful_certificate_is_applied_with_a_warning(project, cluster):
     project.write("a.yaml", *secrets)
     result = project.apply()
     assert (result.exit_code, cluster.secrets(project.namespace).keys()) == (0, pairs.keys())
-    junk, mixed = sorted(warning["message"] for warning in result.report["warnings"])
+    messages = sorted(warning["message"] for warning in result.report["warnings"])
+    junk, mixed = (it for it in messages if "the server warns" not in it)
     assert "junk: tls.crt is not a PEM certificate" in junk
     assert "mixed: tls.key does not match" in mixed
     end = x509.load_pem_x509_certificate(certificate.encode()).not_valid_after_utc

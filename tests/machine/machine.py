@@ -292,7 +292,7 @@ class Machine(RuleBasedStateMachine):
         kept = {it for it in old if it in new and _uid(old[it]) == _uid(new[it])}
         try:
             promises.nothing_unowned_or_protected_is_deleted(before, after, kept)
-            promises.foreign_keys_survive_under_owned(before, after, options)
+            promises.foreign_keys_survive_under_owned(self.state, before, after, options)
             promises.no_base_value_replaces_an_unreadable_overlay(self.state, before, after)
             promises.what_was_held_changes_only_when_someone_asks(
                 self.state, self._shown, outcomes, options

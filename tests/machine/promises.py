@@ -14,11 +14,12 @@ def nothing_unowned_or_protected_is_deleted(before, after, survivors):
             assert not old.suspended, f"{address} was suspended"
 
 
-def foreign_keys_survive_under_owned(before, after, options):
+def foreign_keys_survive_under_owned(state, before, after, options):
     for address, old in before.items():
         new = after.get(address)
         record = (new or old).record
-        lifted = "foreign-keys" in options.allow
+        approved = state.clusters[address[0]].approved.get(address[1:], set())
+        lifted = "foreign-keys" in options.allow | approved
         if lifted or ((record and record.prune_keys) or options.keys) == "unknown":
             continue
         declared = {

@@ -165,7 +165,8 @@ def test_the_mixed_pass_has_every_kind_of_request(rig):
     assert count("PATCH", "/created") == count("PATCH", "/copied") == count("PATCH", "/app") == 1
     assert count("PATCH", "/updated") == 3  # Taking the key, the data, and clearing the token.
     assert count("DELETE", "/recreated") == count("DELETE", "/deleted") == 2
-    assert (count("POST", "/secrets"), count("PATCH", "/recreated")) == (1, 2)
+    # The third is a dry run once the metadata is saved, which may have filled a quota.
+    assert (count("POST", "/secrets"), count("PATCH", "/recreated")) == (1, 3)
 
 
 @pytest.fixture

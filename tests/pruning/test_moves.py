@@ -37,6 +37,24 @@ def test_a_move_between_namespaces_waits_for_the_namespace(scenario, cluster):
     assert (scenario.data("db"), cluster.data(later, "db")) == (None, OLD)
 
 
+def test_a_move_between_layers_with_a_namespace_waits_unless_the_values_differ(project, cluster):
+    old, later = project.namespace, unique("later")
+    layers = [{"path": "a", "namespace": old}, {"path": "b", "namespace": later}]
+    project.configure(layers=layers, prune={"secrets": "delete"})
+    for path in ("a/db", "a/api", "a/stays", "b/other"):
+        project.write(f"{path}.yaml", project.secret(path[2:], OLD, namespace=None))
+    project.apply()
+    project.git("mv", "a/db.yaml", "b/db.yaml")
+    project.remove("a/api.yaml")
+    project.write("b/api.yaml", project.secret("api", NEW, namespace=None))
+
+    project.apply()
+    assert sorted(cluster.secrets(old)) == ["db", "stays"]
+    cluster.create_namespace(later)
+    project.apply()
+    assert (list(cluster.secrets(old)), cluster.data(later, "db")) == (["stays"], OLD)
+
+
 def test_a_move_to_a_namespace_that_the_config_leaves_out_has_not_arrived(scenario, cluster):
     scenario.abandon("db")
     scenario.define("db", namespace=cluster.create_namespace())

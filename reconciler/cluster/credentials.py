@@ -34,8 +34,7 @@ def obtain(access: Access, timeout: float, rejected: Credentials | None = None) 
         limit = plugin.time_limit(access.plugin, timeout)
         return _shared(access.plugin).get(partial(plugin.log_in, access.plugin), limit, rejected)
     if access.provider:
-        login = _shared(access.user_origin or access.provider)
-        found = login.get(partial(_from_provider, access), timeout, rejected)
+        found = _from_provider(access, timeout, rejected)
         return replace(found, certificate=access.certificate, key=access.key)
     return Credentials(None, access.certificate, access.key)
 
@@ -55,12 +54,16 @@ def _from_token_file(access: Access) -> Credentials:
     return Credentials(authorization, access.certificate, access.key, renew_at)
 
 
-def _from_provider(access: Access, timeout: float) -> Credentials:
+def _from_provider(access: Access, timeout: float, rejected: Credentials | None) -> Credentials:
+    user: Hashable = access.provider
     if json.loads(access.provider or "")["name"] == "oidc":
-        from reconciler.cluster.oidc import log_in
+        from reconciler.cluster.oidc import client_of, log_in
+
+        if access.user_origin:  # Each renewal changes `provider`, which holds the tokens.
+            user = access.user_origin, client_of(access)
     else:
         from reconciler.cluster.auth_provider import log_in
-    return log_in(access, timeout)
+    return _shared(user).get(partial(log_in, access), timeout, rejected)
 
 
 class _Login:

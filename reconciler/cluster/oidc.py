@@ -7,7 +7,9 @@ the issuer's certificate, it fails for public clients, and it loses a rotated re
 import base64
 import json
 import logging
+import os
 import ssl
+import stat
 import tempfile
 import threading
 import time
@@ -34,24 +36,38 @@ _MAX_REDIRECTS = 3
 
 log = logging.getLogger(__name__)
 _file_lock = threading.Lock()
-_unsaved: dict[str, dict[str, str]] = {}  # Newer tokens, by the refresh token in the file.
+# Newer tokens, by the issuer, the client and the refresh token in the file.
+_unsaved: dict[tuple[str, str, str], dict[str, str]] = {}
+
+
+def client_of(access: Access) -> tuple[str, str]:
+    """Returns the issuer and the client that a user's tokens are for."""
+    return _client(_config(access))
 
 
 def log_in(access: Access, timeout: float) -> Credentials:
-    stored = json.loads(access.provider or "").get("config") or {}
+    stored = _config(access)
     if access.user_origin:  # kubectl may have used up the refresh token since we read the file.
         with suppress(Unreachable), well_formed(""):
-            stored = _locate(read_credential(access.user_origin[0]), access.user_origin[1])[1]
-    refresh_token = str(stored.get("refresh-token"))
-    config = {**stored, **_unsaved.get(refresh_token, {})}
+            stored = _locate(read_credential(access.user_origin[0]), access)[1]
+    key = *_client(stored), str(stored.get("refresh-token"))
+    config = {**stored, **_unsaved.get(key, {})}
     if (expires_at := _expiry(config.get("id-token"))) < time.time() + _CLOCK_SKEW_SECONDS:
         tokens = _refresh(config, timeout)
         if not _save(access, tokens):
-            _unsaved[refresh_token] = tokens
+            _unsaved[key] = tokens
         config |= tokens
         expires_at = _expiry(config["id-token"])
     renew_at = max(time.time() + 1, expires_at - _CLOCK_SKEW_SECONDS)
     return Credentials(f"Bearer {config['id-token']}", None, None, renew_at, expires_at)
+
+
+def _config(access: Access) -> Config:
+    return json.loads(access.provider or "").get("config") or {}
+
+
+def _client(config: Config) -> tuple[str, str]:
+    return str(config.get("idp-issuer-url")), str(config.get("client-id"))
 
 
 def _expiry(token: Any) -> float:
@@ -135,11 +151,14 @@ def _authority(config: Config) -> bytes | None:
     return read_credential(Path(str(file))) if file else None
 
 
-def _locate(raw: bytes, user: str) -> tuple[tuple[str | int, ...], Config]:
+def _locate(raw: bytes, access: Access) -> tuple[tuple[str | int, ...], Config]:
     """Returns the path to a user's auth-provider config in a kubeconfig, and that config."""
+    assert access.user_origin
     users = parse_document(raw)["users"]
-    index = [str(it["name"]) for it in users].index(user)
+    index = [str(it["name"]) for it in users].index(access.user_origin[1])
     config = dict(users[index]["user"]["auth-provider"]["config"])
+    if _client(config) != client_of(access):
+        raise Unreachable("the kubeconfig was replaced, and has another login under this name")
     return ("users", index, "user", "auth-provider", "config"), config
 
 
@@ -147,16 +166,18 @@ def _save(access: Access, tokens: Mapping[str, str]) -> bool:
     """Stores new tokens as kubectl does. An issuer that rotates them has revoked the old ones."""
     if not access.user_origin:
         return False
-    file, user = access.user_origin[0].resolve(), access.user_origin[1]
+    file = access.user_origin[0].resolve()
     with _file_lock, suppress(OSError, Unreachable), well_formed(""):
-        raw = read_credential(file)
-        path, old = _locate(raw, user)
+        raw, status = read_credential(file), file.stat()
+        path, old = _locate(raw, access)
         new = set_values(decode(raw), path, tokens).encode()
-        if _locate(new, user)[1] == {**old, **tokens}:
+        if status.st_mode & stat.S_IWUSR and _locate(new, access)[1] == {**old, **tokens}:
             with tempfile.TemporaryDirectory(dir=file.parent) as folder:
                 draft = Path(folder, file.name)
                 draft.write_bytes(new)
-                draft.chmod(file.stat().st_mode)
+                draft.chmod(status.st_mode)
+                if status.st_uid != os.geteuid():  # Under sudo, its owner would lose the file.
+                    os.chown(draft, status.st_uid, status.st_gid)
                 draft.replace(file)
             return True
     facts = {"file": str(file), "remedy": "Make it writable, or kubectl may have to log in again."}

@@ -1,11 +1,14 @@
 """The legacy `oidc` auth-provider, against a stand-in issuer and beside the real kubectl."""
 
 import json
+import os
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import yaml
 
+from reconciler.cluster.credentials import obtain
 from reconciler.cluster.errors import Unreachable
 from reconciler.cluster.kubeconfig import Kubeconfig
 from reconciler.cluster.oidc import log_in
@@ -60,3 +63,29 @@ def test_tokens_that_cannot_be_saved_are_kept_in_memory(cluster, issuer):
     access, issuer.issue = Kubeconfig.from_files([file]).access(None), lambda: unsigned_jwt(exp=1)
     file.unlink()
     assert len({log_in(access, 60).authorization for _ in range(3)}) == issuer.refreshes == 3
+
+
+def test_a_replaced_kubeconfig_never_mixes_the_tokens_of_two_logins(cluster, issuer):
+    file = cluster.kubeconfig_for(issuer.user())
+    first = Kubeconfig.from_files([file]).access(None)
+    token = unsigned_jwt(exp=time.time() + 3600)
+    other = cluster.kubeconfig_for(issuer.user(client_id="other", id_token=token)).read_text()
+    file.write_text(other)
+    assert token not in obtain(first, 60).authorization
+    assert file.read_text() == other
+    assert obtain(Kubeconfig.from_files([file]).access(None), 60).authorization == f"Bearer {token}"
+
+
+def test_a_read_only_kubeconfig_is_not_replaced(cluster, issuer):
+    file = cluster.kubeconfig_for(issuer.user())
+    file.chmod(0o400)
+    before = file.read_text()
+    assert (our_user(file), file.read_text()) == (issuer.username, before)
+
+
+def test_a_kubeconfig_keeps_its_owner_under_sudo(cluster, issuer):
+    file = cluster.kubeconfig_for(issuer.user())
+    owner = os.geteuid() or 1234  # Only root can give a file away.
+    os.chown(file, owner, -1)
+    assert our_user(file) == issuer.username
+    assert (issuer.refresh_token in file.read_text(), file.stat().st_uid) == (True, owner)

@@ -24,7 +24,7 @@ podDisruptionBudget:
 image:
   repository: secret-reconciler
   tag: ""  # Default: the chart's appVersion.
-  digest: ""  # Used only while `tag` is empty.
+  digest: ""  # Used only while `tag` is empty. To pin a tag, write TAG@sha256:DIGEST in `tag`.
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 

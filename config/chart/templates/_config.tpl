@@ -11,7 +11,22 @@
 {{- $_ = set $config "clusters" ($config.clusters | default (list (dict "name" "home"))) -}}
 {{- $first := first $config.clusters -}}
 {{- if and (eq (len $config.clusters) 1) (not (pick $first "in_cluster" "kubeconfig" "context" "auth")) -}}
+  {{- if contains `"name":"KUBECONFIG"` (toJson .Values.extraEnv) -}}
+    {{- fail "config.clusters: extraEnv sets KUBECONFIG, so it is unclear which cluster gets the Secrets; list the cluster with `context`, or with `in_cluster: true`" -}}
+  {{- end -}}
   {{- $_ = set $first "in_cluster" true -}}
+{{- end -}}
+
+{{- /* The daemon refuses these too, but by then Helm has stored the password or granted the role. */ -}}
+{{- if regexMatch `^(https?://[^/]*|[^/]+://[^/]*:[^/]*)@` (dig "source" "url" "" $config | toString) -}}
+  {{- fail "config.source.url: must not contain credentials, which a ConfigMap would show; set them under config.source.auth" -}}
+{{- end -}}
+{{- range $entry := concat $config.clusters ($config.discovery | default list) -}}
+  {{- range concat ($entry.namespaces | default list) ($entry.from_namespaces | default list) -}}
+    {{- if not (regexMatch `^[a-z0-9-]+$` .) -}}
+      {{- fail (printf "config: %q is not a namespace's name; list each namespace of a cluster or a discovery, or leave the list out" .) -}}
+    {{- end -}}
+  {{- end -}}
 {{- end -}}
 
 {{- $here := dict "namespace" .Release.Namespace -}}

@@ -44,7 +44,8 @@ def changes_between(old: Catalog | None, new: Catalog, target: Target) -> Change
                 data.add(secret)
             if len(one) != len(other) or not all(map(same_content, one, other)):
                 secrets.add(secret)
-    return Changes(frozenset(data), frozenset(secrets), uncertain=bool(faults))
+    hidden = hidden_change(old, new, target) is not None
+    return Changes(frozenset(data), frozenset(secrets), uncertain=bool(faults), hidden=hidden)
 
 
 def upcoming(

@@ -17,6 +17,7 @@ class Changes:
     data: frozenset[SecretId] = frozenset()
     secrets: frozenset[SecretId] = frozenset()  # Those whose data or metadata differs.
     uncertain: bool = False  # A file cannot be read, so more may differ.
+    hidden: bool = False  # And the commit may have edited that file.
 
     @property
     def may_change_data(self) -> bool:

@@ -252,7 +252,13 @@ class Gate:
         if offer == head or self.commits.precedes(offer, now):
             return False
         base = now if self.commits.has(now) else None
-        return any(self._is_replaced(base, offer, head, it) for it in wave.clusters)
+        changes = self.commits.changes
+        return any(
+            self._is_replaced(base, offer, head, it)
+            # As for a process that lacks the key.
+            or (changes(base, offer, it).hidden and changes(offer, head, it).hidden)
+            for it in wave.clusters
+        )
 
     def _repeats_failure(self, wave: Wave, record: WaveRecord, offer: str) -> bool:
         """Whether `offer` keeps all the Secrets of a commit that made a workload unhealthy."""
@@ -263,7 +269,7 @@ class Gate:
         edits = [self.commits.changes(failure.commit, offer, it) for it in wave.clusters]
         # A file that git alone cannot read may hold the fix.
         may_fix = any(
-            edit.uncertain or overlap(secrets, edit.secrets)
+            edit.hidden or overlap(secrets, edit.secrets)
             for secrets, edit in zip(suspects, edits, strict=True)
         )
         return failure.verdict is not Verdict.REFUSED and any(suspects) and not may_fix

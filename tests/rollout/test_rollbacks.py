@@ -2,7 +2,7 @@
 
 import shlex
 
-from sandbox.kubelet import create_workload
+from sandbox.kubelet import create_workload, workload_path
 from sandbox.process import eventually
 from tests.rollout.scenario import problems, states, wave
 
@@ -81,14 +81,29 @@ def test_the_fix_is_tried_when_two_commits_restart_the_workload_that_fails(apps)
     uses = [{"secretRef": {"name": it}} for it in ("api", "db")]
     pod = {"containers": [{"name": "c", "image": "c", "envFrom": uses}]}
     template = {"metadata": {"labels": {"app": "web"}}, "spec": pod}
-    create_workload(
-        apps.cluster, staging, "web", "db", template=template, progressDeadlineSeconds=2
-    )
+    create_workload(apps.cluster, staging, "web", "db", template=template)
     eventually(lambda: apps.kubelet.running(staging))
     apps.waves(staging={"soak": "1h"}, on_failure="revert")
     apps.commit("two", "api")
     project.apply()
+    apps.cluster.patch(workload_path(staging, "web"), {"spec": {"progressDeadlineSeconds": 1}})
     apps.commit("bad")
     eventually(lambda: states(project.apply())[0] == "reverted")
+    apps.cluster.patch(workload_path(staging, "web"), {"spec": {"progressDeadlineSeconds": 600}})
     fix = apps.commit("fixed")
-    assert wave(project.apply(), "staging")["revision"] == fix
+    entry = wave(project.apply(), "staging")
+    assert entry["revision"] == fix, entry["reason"]
+
+
+def test_an_old_broken_file_does_not_get_a_reverted_value_tried_again(apps):
+    project = apps.project
+    project.write("staging/broken.yaml", project.secret("other", {"no key/": "x"}, namespace=None))
+    good = project.commit()
+    apps.waves(on_failure="revert", timeout="1ms")
+    assert "broken.yaml" in problems(project.apply())
+    assert apps.rollout("promote", "--wave", "canary", good, "--apply").exit_code == 0
+    create_workload(apps.cluster, apps.namespaces["staging"], "web", "db")
+    apps.commit("bad")
+    eventually(lambda: states(project.apply())[0] == "reverted", 10)
+    apps.commit("unrelated", "api")
+    assert "is not tried" in wave(project.apply(), "staging")["reason"]

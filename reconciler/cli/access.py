@@ -22,7 +22,6 @@ from reconciler.source.log import read_log
 from reconciler.source.worktree import read_worktree
 from reconciler.tasks.access import audit, rekey
 from reconciler.tasks.access.teams import Teams
-from reconciler.tasks.check.recipients import as_encrypted
 
 _SHORTEST_KEY = 32  # A shorter word that nobody has is taken for a misspelt name.
 
@@ -33,22 +32,15 @@ def run_rekey(options: Options, paths: Sequence[Path]) -> int:
         chosen = [path.resolve() for path in paths] or [top]
         if outside := [it for it in chosen if not it.is_relative_to(top)]:
             raise ConfigError(f"{outside[0]} is outside the checkout {top}; name a path inside it")
-        names = [
-            name
-            for name in sorted(everything.entries)
-            if before.history.current(name)
-            and (file := top / name).resolve() == file  # A link's target is rekeyed itself.
-            and any(map(file.is_relative_to, chosen))
+        files, damaged = rekey.files_below(top, chosen, everything)
+        found = [
+            top / (it or "") for it in (*(it.path for it in files), *(it.file for it in damaged))
         ]
-        contents = zip(names, everything.read(names), strict=True)
-        files = [
-            it
-            for name, raw in contents
-            if isinstance(raw, bytes) and (it := as_encrypted(name, raw))
-        ]
-        if paths and not files:
-            raise ConfigError("no file there is encrypted with sops; check the path")
+        for given, path in zip(paths, chosen, strict=False):
+            if not any(it.is_relative_to(path) for it in found):
+                raise ConfigError(f"no file at {given} is encrypted with sops; check the path")
         outcome = rekey.rekey(top, files, Teams(catalog, top), before, progress)
+        outcome.problems += damaged
     flags = ("--config", str(options.config)) if options.config else ()
     show_outline(options, rekey.to_document(outcome), rekey.to_outline(outcome, flags))
     return 1 if outcome.problems else 0
@@ -79,7 +71,8 @@ def run_audit(
             if max(map(len, exposed_to.split()), default=0) < _SHORTEST_KEY:
                 raise ConfigError(f"--exposed-to: {message}")
             found.warnings.append(Problem(None, message))
-        entries = [it for it in entries if it.knowers & who or audit.EVERYONE in it.readers]
+        entries = [it for it in entries if it.is_exposed_to(who)]
+        found.warnings += () if secret else found.others_known_to(who)
     found.entries = entries
     if options.output == "csv":
         sys.stdout.write(audit.to_csv(entries))

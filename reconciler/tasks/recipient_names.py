@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 
 from reconciler.definitions.detect import loose_text
@@ -22,6 +23,7 @@ _LONGEST_NAME = 60
 class Names:
     def __init__(self) -> None:
         self._by_id: dict[str, str] = {}
+        self._ids: dict[str, set[str]] = defaultdict(set)  # All that have had a name, in any case.
 
     def learn(self, raw: bytes) -> None:
         """Takes the names of one version of a `.sops.yaml`. Later versions win."""
@@ -34,7 +36,9 @@ class Names:
             anchors |= {key: anchor for anchor, key in entries if anchor}
             if len(entries) == 1 and comment.strip():
                 comments[entries[0][1]] = comment.strip()
-        self._by_id |= {key: name[:_LONGEST_NAME] for key, name in (comments | anchors).items()}
+        for key, name in (comments | anchors).items():
+            self._by_id[key] = name[:_LONGEST_NAME]
+            self._ids[name[:_LONGEST_NAME].casefold()].add(key)
 
     def learn_from(self, snapshot: Snapshot) -> None:
         paths = [it for it in snapshot.entries if posixpath.basename(it) == rules.FILE_NAME]
@@ -43,21 +47,28 @@ class Names:
 
     def of(self, recipients: Iterable[Recipient]) -> list[str]:
         """A name that two keys have had comes with the key, so that none passes for another."""
-        names = list(self._by_id.values())
         return sorted(
-            key if not name else name if names.count(name) == 1 else f"{name} ({key})"
+            key if not name else name if len(self._ids[name.casefold()]) == 1 else f"{name} ({key})"
             for _, key in recipients
             for name in [self._by_id.get(_plain(key))]
         )
 
     def find(self, text: str, among: Collection[Recipient]) -> set[Recipient]:
-        """The recipients that have this name or id."""
+        """The recipients that have this id, or have ever had this name."""
         return {
             it
             for it in among
-            if _plain(text) == _plain(it[1])
-            or text in (self._by_id.get(_plain(it[1])), *self.of([it]))
+            if _is_id_of(_plain(text), it)
+            or _plain(it[1]) in self._ids.get(text.strip().casefold(), ())
+            or text in self.of([it])
         }
+
+
+def _is_id_of(text: str, recipient: Recipient) -> bool:
+    """A PGP key's id is the end of its fingerprint, and a file may have either."""
+    short, long = sorted((text, _plain(recipient[1])), key=len)
+    is_pgp = recipient[0] == "pgp" and len(short) >= _SHORTEST_ID
+    return long.endswith(short.removeprefix("0x")) if is_pgp else short == long
 
 
 def _plain(key: str) -> str:

@@ -1,8 +1,10 @@
 import csv
 import io
+import json
 
 import pytest
 
+from reconciler.tasks.recipient_names import Names
 from tests.support.commands import run_in_process
 
 
@@ -106,3 +108,39 @@ def test_names_in_the_csv_stay_text(team, project):
     row = next(csv.DictReader(io.StringIO(team.run("audit", "--output", "csv").stdout)))
     cells = row["name"], row["key"], row["file"], row["author"]
     assert cells == ("'007", "'-k", "'=sum(1).yaml", "'=cmd|x <x@example.com>")
+
+
+@pytest.mark.parametrize("path", ["late.yaml", "late.decrypted.yaml"])
+def test_a_value_that_was_committed_in_clear_is_exposed_to_everyone(team, project, path):
+    team.allow("alice")
+    secret = project.secret("late", {"key": "canary-late", "blank": ""})
+    project.write_plain(path, json.dumps(secret))
+    project.commit()
+    project.remove(path)
+    project.write("late.yaml", secret)
+    project.commit()
+
+    assert [it for it in team.audit("--exposed-to", "BOB") if "late" in it] == ["late.key"]
+    assert team.audit()["late.blank"]["changed"]["commit"]
+    assert "the value of key is in clear in git" in team.run("audit").output
+
+
+def test_exposed_values_that_no_secret_gets_are_named_until_they_change(team, project):
+    release = {"kind": "HelmRelease", "metadata": {"name": "x"}, "spec": {"pin": "canary-pin"}}
+    text = project.encrypt("helm.yaml", json.dumps(release), "--encrypted-regex", "^spec$")
+    project.write_plain("helm.yaml", text)
+    project.commit()
+    team.allow("alice")
+
+    for command in (["rekey"], ["audit", "--exposed-to", "bob"]):
+        assert "helm.yaml: its values of pin are exposed to bob" in team.run(*command).output
+    team.sops("set", "helm.yaml", '["spec"]["pin"]', '"other"')
+    assert "helm.yaml" not in team.run("audit", "--exposed-to", "bob").output
+
+
+def test_a_pgp_key_is_found_by_its_fingerprint_or_its_id():
+    fingerprint = "0123456789ABCDEF" * 2 + "AABBCCDD"
+    both = {("pgp", fingerprint), ("pgp", fingerprint[-16:])}
+
+    for text in (fingerprint.lower(), fingerprint[-16:]):
+        assert Names().find(text, both | {("pgp", "F" * 40)}) == both

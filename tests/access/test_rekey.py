@@ -137,8 +137,8 @@ def test_a_stranger_cannot_pass_for_a_known_recipient(team, project):
     project.write_plain(".sops.yaml", rules)
     team.run("rekey", "db.yaml")
 
-    (change,) = team.run("diff", "--base", team.first, "--output", "json").report["access"]
-    assert change["added"] == [f"bob ({team.public('eve')})"]
+    added = {it["file"]: it["added"] for it in access(team)}
+    assert added == {it: [f"bob ({team.public('eve')})"] for it in (".sops.yaml", "db.yaml")}
 
 
 def test_a_team_gets_nothing_by_having_its_copy_of_a_file_rekeyed(team, project):
@@ -165,3 +165,91 @@ def test_a_teams_rules_cannot_send_the_operator_to_a_key_service(team, project):
 
         assert "not listed under keys.external.hc_vault" in team.run("rekey").output
         assert select.select([service], [], [], 0)[0] == []
+
+
+def test_rekey_names_each_file_that_it_leaves_to_the_leaver(team, project):
+    project.write_plain("merge.yaml", f"<<<<<<< HEAD\n{project.read('db.yaml')}=======\n")
+    team.allow("alice")
+
+    assert team.run("rekey", "db.yaml", "typo.yaml").exit_code == 2
+    assert "bob is still a recipient of api.yaml" in team.run("rekey", "db.yaml").output
+    result = team.run("rekey")
+    assert (result.exit_code, "merge.yaml: it keeps its recipients" in result.output) == (1, True)
+
+
+def test_a_files_amendments_are_rekeyed_with_it(team, project):
+    key = project.age_key.read_text()
+    project.age_key.write_text("")
+    team.run("set", f"{project.namespace}/db", "password", "--generate")
+    project.age_key.write_text(key)
+    team.allow("alice")
+    team.run("rekey", "db.yaml")
+
+    (amendment,) = project.repo.glob("*.amend.ini")
+    assert team.public("bob") not in amendment.read_text()
+
+
+def test_removing_ones_own_key_is_warned_of(team, project):
+    project.write_plain(".sops.yaml", f"creation_rules: [age: {team.public('alice')}]\n")
+
+    assert "none of the keys here opens api.yaml" in team.run("rekey").output
+
+
+def test_a_new_reader_of_a_copy_does_not_get_the_originals_data_key(team, project):
+    project.write_plain("staging/db.yaml", project.read("db.yaml"))
+    team.allow("alice", "bob", "eve")
+    team.run("rekey", "staging")
+
+    with pytest.raises(InvalidTag):
+        password_under(
+            data_key(team, "eve", project.read("staging/db.yaml")), project.read("db.yaml")
+        )
+
+
+def access(team, base=None):
+    return team.run("diff", "--base", base or team.first, "--output", "json").report.get("access")
+
+
+def test_diff_reports_an_edit_of_the_rules_alone_and_a_name_that_changes_hands(team, project):
+    team.allow("alice", "bob", "eve")
+    assert access(team) == [{"file": ".sops.yaml", "added": ["eve"], "removed": []}]
+
+    rules = project.read(".sops.yaml").replace("# bob", "# old").replace("# eve", "# Bob")
+    project.write_plain(".sops.yaml", rules)
+    assert access(team)[0]["added"] == [f"Bob ({team.public('eve')})"]
+
+
+def test_diff_follows_a_secret_into_a_file_that_was_encrypted_anew(team, project):
+    team.allow("alice", "bob", "eve")
+    team.run("rekey", "db.yaml")
+    base = project.commit()
+    project.remove("api.yaml")
+    project.write("new.yaml", project.secret("api", {"token": "canary-token"}))
+
+    assert access(team, base) == [{"file": "new.yaml", "added": ["eve"], "removed": []}]
+
+
+def test_diff_reports_that_the_same_people_no_longer_need_each_other(team, project):
+    groups = [{"age": [it]} for it in (project.recipient, team.public("alice"), team.public("bob"))]
+    project.write_plain(".sops.yaml", yaml.safe_dump({"creation_rules": [{"key_groups": groups}]}))
+    team.run("rekey", "db.yaml")
+
+    (change,) = access(team)
+    assert change["added"] == ["3 of the key groups [alice], [bob], [owner]"]
+    assert change["removed"] == ["alice or bob or owner"]
+
+
+def test_a_team_neither_gains_nor_blocks_a_file_from_outside_its_layer(team, project):
+    (key_file := project.folder / "eve.key").write_text(str(team.keys["eve"]))
+    own = {"path": "eve/prod", "namespaces": ["eve"], "keys": {"age_files": [key_file]}}
+    project.configure(layers=[{"path": "platform"}, own])
+    copied = project.read("db.yaml")
+    for path in ("platform/db.yaml", "eve/base/db.yaml"):
+        project.write_plain(path, copied)
+    project.write_plain("eve/prod/kustomization.yaml", "resources: [../../platform/db.yaml]\n")
+    project.write_plain("eve/.sops.yaml", f"creation_rules: [age: {team.public('eve')}]\n")
+    team.allow("alice")
+    team.run("rekey")
+
+    assert project.read("eve/base/db.yaml") == copied
+    assert team.public("bob") not in project.read("platform/db.yaml")

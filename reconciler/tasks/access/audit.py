@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -18,17 +18,19 @@ from reconciler.engine.context import Meter
 from reconciler.model.errors import Problem
 from reconciler.model.identity import SecretId
 from reconciler.model.snapshot import Snapshot
-from reconciler.model.value import ClearValue, SealedValue
+from reconciler.model.value import ClearValue, SealedValue, digest
 from reconciler.report import wording
 from reconciler.report.document import VERSION, Document, problems_to_document
 from reconciler.report.outline import Fact, Outline, notices
 from reconciler.source.log import Commit, Log
 from reconciler.tasks import assumed_clusters, coverage
 from reconciler.tasks.access.history import Dated, ValueHistory
+from reconciler.tasks.access.versions import Leaf
 from reconciler.tasks.assumed_namespaces import offline_desired
 from reconciler.tasks.recipient_names import Recipient
 
 EVERYONE = "everyone (it is not encrypted)"
+_EMPTY = digest(b"")
 
 # What a spreadsheet would take for a formula, a number or a date.
 _NOT_TEXT = re.compile(r"\s*+[=+\-@]|[\t\r]|[\d.eE:/-]++\Z|(?i:true|false)\Z")
@@ -43,6 +45,10 @@ class Entry(NamedTuple):
     readers: list[str]
     knowers: frozenset[Recipient]  # All to whom the value is exposed.
     expires: datetime | None
+    is_public: bool  # It stands in clear in git, or once did.
+
+    def is_exposed_to(self, recipients: Collection[Recipient]) -> bool:
+        return self.is_public or not self.knowers.isdisjoint(recipients)
 
 
 @dataclass(slots=True)
@@ -51,6 +57,19 @@ class Audit:
     entries: list[Entry] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
+    others: dict[str, list[Leaf]] = field(default_factory=dict)  # Encrypted, and in no entry.
+
+    def others_known_to(self, recipients: Collection[Recipient]) -> Iterator[Problem]:
+        """Warns of the exposed values that no cluster gets, such as those of a Helm chart."""
+        for path, leaves in self.others.items():
+            known = [(it, self.history.knowers(it).intersection(recipients)) for it in leaves]
+            if keys := sorted({str(it.key) for it, knowers in known if knowers}):
+                who = self.history.names.of(set().union(*(knowers for _, knowers in known)))
+                yield Problem(
+                    path,
+                    f"its values of {wording.some(keys, 5)} are exposed to {wording.some(who, 5)} "
+                    "too, though no Secret gets them; change them if they are used elsewhere",
+                )
 
 
 def _decryptors(catalog: Catalog) -> list[sops.Decryptor]:
@@ -68,18 +87,30 @@ def audit(catalog: Catalog, everything: Snapshot, log: Log, meter: Meter | None 
     ):
         amendments.setdefault(amended_path(path) or "", []).append(path)
     found = Audit(history, problems=problems, warnings=list(_caveats(catalog, history, log)))
+    listed: set[str | None] = set()
     for (secret, key, definition), clusters in keys.items():
         file, value = definition.file_of(key), definition.data[key]
         leaves = _leaves_of(
             definition, key, history.dated(file) if file in everything.entries else []
         )
+        listed.update(leaf.ciphertext for leaf, _ in leaves)
         for path in amendments.get(file, ()):
             own = [it for it in history.dated(path) if it[0].key == key]
-            if own and (not leaves or own[0][0].secret in ("", *(it.secret for it, _ in leaves))):
+            names = ("", definition.name, *(it.secret for it, _ in leaves))
+            if own and (not leaves or own[0][0].secret in names):
                 file, leaves = path, own
+                listed.update(leaf.ciphertext for leaf, _ in leaves)
         version, dates = history.current(file), [date for _, date in leaves]
         is_template = bool(definition.variables or definition.steering.substitute_from)
         is_clear = isinstance(value, ClearValue)
+        # An empty value tells nobody anything, and cannot be rotated.
+        telling = [Leaf("", key, None, value.digest), *(leaf for leaf, _ in leaves)]
+        telling = [it for it in telling if it.digest != _EMPTY]
+        whole = (it for it in telling if it.digest == value.digest)
+        is_public = not is_template and any(is_clear or history.was_in_clear(it) for it in whole)
+        if is_public and not is_clear:
+            message = f"the value of {key} is in clear in git or its history; change it"
+            found.warnings.append(Problem(file, message))
         readers = history.names.of(version.recipients) if version and not is_clear else []
         found.entries.append(
             Entry(
@@ -89,10 +120,16 @@ def audit(catalog: Catalog, everything: Snapshot, log: Log, meter: Meter | None 
                 clusters,
                 max(filter(None, dates), key=lambda it: it.time) if dates and all(dates) else None,
                 [EVERYONE] if is_clear and not is_template else readers,
-                frozenset(it for leaf, _ in leaves for it in history.knowers(leaf)),
+                frozenset(it for leaf in telling for it in history.knowers(leaf)),
                 None if isinstance(value, SealedValue) else expiry_of(value),
+                is_public,
             )
         )
+    for path in history.paths():
+        every = version.leaves if (version := history.current(path)) else ()
+        if others := [it for it in every if it.ciphertext and it.ciphertext not in listed]:
+            found.others[path] = others
+    found.warnings = list(dict.fromkeys(found.warnings))
     found.entries.sort(key=lambda it: it[:3])
     return found
 
@@ -151,8 +188,8 @@ def _caveats(catalog: Catalog, history: ValueHistory, log: Log) -> Iterator[Prob
     if history.unopened:
         message = (
             f"no key opened {wording.count(history.unopened, 'version')} of the files, so their "
-            "changes are a guess from nonces: a value that was encrypted anew looks changed, and "
-            "no certificate in them was read"
+            "changes are a guess from nonces: a value that was encrypted anew looks changed and "
+            "no longer exposed, and no certificate in them was read"
         )
         yield Problem(None, message)
     for path in sorted(coverage.files_with_encrypted_names(catalog.contents())):

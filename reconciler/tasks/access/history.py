@@ -4,8 +4,10 @@ import posixpath
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
 
 from reconciler import sops
+from reconciler.definitions import detect
 from reconciler.engine.context import Meter
 from reconciler.model.errors import Unreadable
 from reconciler.model.snapshot import Snapshot
@@ -68,6 +70,17 @@ class ValueHistory:
         self._holders: dict[object, set[Recipient]] = defaultdict(set)
         self._knowers: dict[object, set[Recipient]] = defaultdict(set)
         self._link()
+        self._published = {
+            (leaf.key, leaf.digest)
+            for version in self._versions.values()
+            for leaf in version.leaves
+            if not leaf.ciphertext
+        }
+
+    def paths(self) -> list[str]:
+        """The current files that were read, without links."""
+        real = (it for it in self._snapshot.entries if self._snapshot.real_file(it) == it)
+        return sorted(filter(self.current, real))
 
     def current(self, path: str) -> Version | None:
         entry = self._snapshot.entries.get(path)
@@ -90,6 +103,23 @@ class ValueHistory:
     def knowers(self, leaf: Leaf) -> set[Recipient]:
         """Those who can open a version with this value, or have had that version's data key."""
         return self._knowers[self._values.find(leaf.marks[0])] if leaf.marks else set()
+
+    def was_in_clear(self, leaf: Leaf) -> bool:
+        """Whether some version of a file has this value in clear, under the same key."""
+        return (leaf.key, leaf.digest) in self._published
+
+    def sharers(self, path: str) -> list[Version]:
+        """The current files that have this file's data key, as after `cp`. It is one of them."""
+        version = self.current(path)
+        return self._sharers[self._data_keys.find(version.key_marks[0])] if version else []
+
+    @cached_property
+    def _sharers(self) -> dict[object, list[Version]]:
+        found = defaultdict(list)
+        for version in map(self.current, self.paths()):
+            if version and version.key_marks:
+                found[self._data_keys.find(version.key_marks[0])].append(version)
+        return found
 
     def recipients(self) -> set[Recipient]:
         return {it for version in self._versions.values() for it in version.recipients}
@@ -126,7 +156,7 @@ class ValueHistory:
             self.names.learn(raw)
             return
         file = as_encrypted(path, raw)
-        if not file and path in self._in_clear:
+        if not file and (path in self._in_clear or (self._in_clear and _shows_secret(path, raw))):
             with suppress(Unreadable):
                 file = sops.parse(path, raw)
         if file:
@@ -187,6 +217,11 @@ class ValueHistory:
             holders = self._holders[self._data_keys.find(version.key_marks[0])]
             for leaf in (it for it in version.leaves if it.marks):
                 self._knowers[self._values.find(leaf.marks[0])] |= holders
+
+
+def _shows_secret(path: str, raw: bytes) -> bool:
+    """As a decrypted copy does that was committed by mistake."""
+    return path.endswith(detect.EXTENSIONS) and detect.text_shows_secret(detect.loose_text(raw))
 
 
 def _uncommitted(tip: Mapping[str, str], snapshot: Snapshot) -> Iterator[FileChange]:

@@ -1,14 +1,17 @@
 """`reconcile rekey`: brings files to the recipients of `.sops.yaml`, and changes no value."""
 
 import shlex
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from reconciler import sops
 from reconciler.definitions.amendments.format import amended_path
+from reconciler.definitions.detect import ENVELOPE, loose_text
 from reconciler.engine.context import Meter
 from reconciler.model.errors import Problem, Unreadable
+from reconciler.model.snapshot import Snapshot
 from reconciler.report import wording
 from reconciler.report.document import VERSION, Document, problems_to_document
 from reconciler.report.outline import Fact, Outline, notices
@@ -16,6 +19,7 @@ from reconciler.sops.editor import Editor
 from reconciler.sops.metadata import Lock
 from reconciler.tasks.access.audit import Audit
 from reconciler.tasks.access.teams import Teams
+from reconciler.tasks.check.recipients import as_encrypted
 from reconciler.tasks.edit.writes import replace_file
 from reconciler.tasks.recipient_names import Recipient
 
@@ -38,6 +42,29 @@ class Outcome:
     warnings: list[Problem] = field(default_factory=list)
 
 
+def files_below(
+    top: Path, chosen: Sequence[Path], everything: Snapshot
+) -> tuple[list[sops.SopsFile], list[Problem]]:
+    """The encrypted files there, with their amendments. And those that cannot be parsed."""
+    files, damaged = [], []
+    for name in sorted(everything.entries):
+        places = top / name, top / (amended_path(name) or name)
+        is_chosen = any(it.is_relative_to(path) for it in places for path in chosen)
+        if not is_chosen or everything.real_file(name) != name:  # A link's target is rekeyed.
+            continue
+        (raw,) = everything.read([name])
+        if not isinstance(raw, bytes):
+            continue
+        if file := as_encrypted(name, raw):
+            files.append(file)
+        elif ENVELOPE in loose_text(raw):
+            try:
+                sops.parse(name, raw)
+            except Unreadable as error:
+                damaged.append(Problem(name, f"it keeps its recipients: {error}"))
+    return files, damaged
+
+
 def rekey(
     top: Path,
     files: Sequence[sops.SopsFile],
@@ -48,7 +75,9 @@ def rekey(
     """Each file is replaced in one step, so a run that is interrupted can simply be repeated."""
     outcome, history = Outcome(warnings=before.warnings), before.history
     leavers: set[Recipient] = set()
-    remaining: set[Recipient] = set()
+    wanted_by: dict[str, frozenset[Recipient]] = {}
+    opens: dict[object, bool] = {}
+    locked_out = []
     meter.add(_STAGE, len(files))
     for file in files:
         held = frozenset().union(*file.recipients)
@@ -56,13 +85,19 @@ def rekey(
             wanted = teams.keys_for(amended_path(file.path) or file.path)
             kept = frozenset().union(*wanted.recipients)
             gone = (held | history.former_holders(file.path)) - kept
-            remaining |= kept
+            wanted_by[file.path] = kept
             leavers |= gone
             locks = [part.metadata.lock for part in file.parts]
-            rotates = bool(gone) or not all(_only_gains(it, wanted) for it in locks)
+            # Someone new to a copy of a file must not get the data key of the original.
+            reveals = bool(kept - held) and len(history.sharers(file.path)) > 1
+            rotates = bool(gone) or reveals or not all(_only_gains(it, wanted) for it in locks)
             if rotates or any(it.recipients != wanted.recipients for it in locks):
                 decryptor = teams.decryptor_for(file.path)
-                _rewrite(top / file.path, file, decryptor, wanted, rotates=rotates)
+                content = _rewrite(top / file.path, file, decryptor, wanted, rotates=rotates)
+                if (decryptor, wanted) not in opens:
+                    opens[decryptor, wanted] = _opens(decryptor, file, content)
+                if not opens[decryptor, wanted]:
+                    locked_out.append(file.path)
                 names = history.names.of(kept - held), history.names.of(gone)
                 outcome.files.append(Rekeyed(file.path, *names, rotates))
         except Unreadable as error:
@@ -71,19 +106,50 @@ def rekey(
             message = f"it cannot be replaced ({error.strerror}); fix that, and run again"
             outcome.problems.append(Problem(file.path, message))
         meter.advance(_STAGE)
+    if locked_out:
+        message = (
+            f"none of the keys here opens {wording.some(locked_out, 5)} any more; before you "
+            "commit, check that .sops.yaml lists a key that the daemon has"
+        )
+        outcome.warnings.append(Problem(None, message))
+    _list_exposed(outcome, before, leavers, wanted_by)
+    return outcome
+
+
+def _list_exposed(
+    outcome: Outcome,
+    before: Audit,
+    leavers: set[Recipient],
+    wanted_by: dict[str, frozenset[Recipient]],
+) -> None:
+    """`wanted_by` has the recipients that the rules give to each of the chosen files."""
+    history, kept_on = before.history, defaultdict(list)
+    for path in history.paths():
+        version = history.current(path)
+        for recipient in wanted_by.get(path, version.recipients if version else ()):
+            kept_on[recipient].append(path)
     # A second run also lists those whom the first removed.
-    in_use = {
-        it
-        for entry in before.entries
-        if (own := history.current(entry.file))
-        for it in own.recipients
-    }
-    for recipient in sorted(leavers | (history.recipients() - remaining - in_use)):
-        known = [it for it in before.entries if recipient in it.knowers]
+    for recipient in sorted(leavers | (history.recipients() - kept_on.keys())):
+        (name,) = history.names.of([recipient])
+        known = [
+            it
+            for it in before.entries
+            if recipient in it.knowers and recipient not in wanted_by.get(it.file, ())
+        ]
         if known:
             keys = [{**it.secret._asdict(), "key": it.key, "file": it.file} for it in known]
-            outcome.to_rotate[history.names.of([recipient])[0]] = keys
-    return outcome
+            outcome.to_rotate[name] = keys
+        outcome.warnings += (
+            it
+            for it in before.others_known_to([recipient])
+            if recipient not in wanted_by.get(it.file or "", ())
+        )
+        if paths := kept_on.get(recipient):
+            message = (
+                f"{name} is still a recipient of {wording.some(paths, 5)}; to end that too, remove "
+                "the key from every rule, and run `reconcile rekey` without a path"
+            )
+            outcome.warnings.append(Problem(None, message))
 
 
 def _only_gains(old: Lock, new: Lock) -> bool:
@@ -95,13 +161,22 @@ def _only_gains(old: Lock, new: Lock) -> bool:
 
 def _rewrite(
     path: Path, file: sops.SopsFile, decryptor: sops.Decryptor, keys: Lock, *, rotates: bool
-) -> None:
+) -> bytes:
     editor = Editor.open(file, decryptor)
     (editor.rotate if rotates else editor.rewrap)(keys)
     content = editor.save()
     if path.read_bytes() != file.raw:
         raise Unreadable("it changed while the command ran; run it again")
     replace_file(path, content)
+    return content
+
+
+def _opens(decryptor: sops.Decryptor, file: sops.SopsFile, content: bytes) -> bool:
+    try:
+        decryptor.unlock(sops.parse(file.path, content, file.store))
+    except Unreadable:
+        return False
+    return True
 
 
 def to_document(outcome: Outcome) -> Document:

@@ -11,12 +11,14 @@ from typing import Any, NamedTuple
 
 from reconciler import sops
 from reconciler.definitions.amendments import format as amendments
-from reconciler.definitions.detect import SECTIONS, manifests
+from reconciler.definitions.detect import SECTIONS, loose_text, manifests
 from reconciler.model.errors import Unreadable
 from reconciler.model.value import Ciphertext, digest
 from reconciler.sops.leaves import version_of
 from reconciler.sops.values import mac_bytes
 from reconciler.tasks.recipient_names import Recipient
+
+_NO_VALUES = {"apiVersion", "kind", "metadata", "type", "immutable", *SECTIONS}
 
 
 class Leaf(NamedTuple):
@@ -53,6 +55,8 @@ def version_of_file(file: sops.SopsFile, decryptors: Sequence[sops.Decryptor]) -
             break
     if amendments.amended_path(file.path):
         leaves = tuple(_amended(file, decryptor))
+    elif not file.trees:
+        leaves = tuple(_unparsed(file))
     else:
         sealed: Any = file.visible()
         opened = decryptor.documents([file])[0] if decryptor else sealed
@@ -61,6 +65,16 @@ def version_of_file(file: sops.SopsFile, decryptors: Sequence[sops.Decryptor]) -
     marks = (*wrapped, *map(digest, data_keys), *filter(None, (it.ciphertext for it in leaves)))
     is_opened = decryptor is not None or not file.encrypted
     return Version(leaves, frozenset().union(*file.recipients), marks, is_opened)
+
+
+def _unparsed(file: sops.SopsFile) -> Iterator[Leaf]:
+    """The leaves that a generator's file in clear would have once it is encrypted."""
+    if file.store != "dotenv":
+        yield Leaf("", "data", None, digest(file.raw))
+        return
+    for line in loose_text(file.raw).splitlines():
+        key, _, value = line.partition("=")
+        yield Leaf("", key, None, digest(value.encode()))
 
 
 def _amended(file: sops.SopsFile, decryptor: sops.Decryptor | None) -> Iterator[Leaf]:
@@ -84,6 +98,9 @@ def _leaves(sealed: list[Any], opened: list[Any]) -> Iterator[Leaf]:
         for section in SECTIONS:
             parts = written.get(section), plain.get(section)
             yield from _below(*parts, name[:], section, is_base64=section == "data")
+        for field in (it for it in written if it not in _NO_VALUES):  # As in a HelmRelease.
+            others = _below(written[field], plain.get(field), "", field, is_base64=False)
+            yield from (it for it in others if it.ciphertext)
 
 
 def _below(written: Any, plain: Any, secret: str, key: str, *, is_base64: bool) -> Iterator[Leaf]:
@@ -93,7 +110,7 @@ def _below(written: Any, plain: Any, secret: str, key: str, *, is_base64: bool) 
     elif isinstance(written, list) and isinstance(plain, list):
         for child, value in zip(written, plain, strict=False):
             yield from _below(child, value, secret, key, is_base64=is_base64)
-    elif written not in (None, ""):
+    elif written is not None:
         content = None if isinstance(plain, Ciphertext) else mac_bytes(plain)
         with suppress(ValueError):
             content = base64.b64decode(content) if is_base64 and content else content

@@ -4,6 +4,7 @@ API servers start when first needed, once in each xdist worker, and are shared f
 A test stays apart from the others through an owner name and namespaces of its own.
 """
 
+import signal
 from contextlib import ExitStack, closing
 
 import pytest
@@ -30,6 +31,8 @@ def pytest_configure(config):
     stack = ExitStack()
     config.add_cleanup(stack.close)
     stack.enter_context(hermetic())
+    # A shell starts a background job with SIGINT ignored, which our children would inherit.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

@@ -81,9 +81,14 @@ def test_a_corrected_config_or_commit_stops_the_deletion_under_way(scenario, pro
     with during_dry_run_after(lambda: (project.remove("kept.yaml"), daemon.push())):
         project.git("checkout", good, "--", "kept.yaml")
         scenario.await_log("fetched", revision=daemon.push())
-    with during_dry_run_after(lambda: project.configure(source={"ignore": ["kept.yaml"]})):
-        project.configure(source={"ignore": None})
-        scenario.await_log("config reloaded", 2)
+    project.configure(prune={"secrets": "orphan"})
+    scenario.await_log("config reloaded")
+    project.remove("kept.yaml")
+    scenario.push(unique("next"))
+    daemon.settle()
+    with during_dry_run_after(lambda: project.configure(prune={"secrets": "delete"})):
+        project.configure(prune={"secrets": "orphan"})
+        scenario.await_log("config reloaded", 3)
 
 
 def test_the_age_key_is_rotated_without_a_restart(scenario, project, monkeypatch):

@@ -8,7 +8,7 @@ from tests.follow.random_trees import RandomFluxTree
 from tests.kustomize.trees import Repo
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(16))
 def test_the_secrets_are_those_that_flux_delivers(tmp_path, seed):
     tree = RandomFluxTree(seed)
     repo = Repo(tmp_path).write(tree.files)

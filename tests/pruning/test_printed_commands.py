@@ -285,7 +285,7 @@ def test_every_command_in_a_message_is_valid_and_writes_only_with_apply(scenario
 
 
 def test_every_hold_and_every_kind_of_command_is_covered_here():
-    assert set(CASES) == LIFTABLE
+    assert set(CASES) == LIFTABLE - {Hold.ROLLOUT}  # Its command is run in tests/rollout.
     assert set(Hold) - LIFTABLE == {Hold.UNREADABLE, Hold.SUSPENDED, Hold.CONTESTED}
     covered = [LIFT_ALL, LIFT_ONE, UNSUSPEND, UNPROTECT, STOP_RETRIES, PREVIEW]
     labels = {it for it in texts_in("plan", "engine", "tasks/diff") if it.startswith("To ")}

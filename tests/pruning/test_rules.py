@@ -90,8 +90,8 @@ def test_deletions_follow_all_writes_and_all_dry_runs(scenario, cluster):
     sent = [it for it in cluster.audit.since(mark) if it.is_write or it.dry_run]
     steps = [("try" if it.dry_run else it.verb, it.name) for it in sent]
     assert steps[0] == ("patch", "z")
-    assert sorted(steps[1:6]) == [("try", "a"), ("try", "b"), *[("try", "frozen")] * 3]
-    assert steps[6:] == [
+    assert sorted(steps[1:7]) == [("try", "a"), ("try", "b"), *[("try", "frozen")] * 4]
+    assert steps[7:] == [
         ("delete", "frozen"),
         ("patch", "frozen"),
         ("delete", "a"),

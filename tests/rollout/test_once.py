@@ -1,5 +1,6 @@
 """`--once` and `reconcile rollout` on a real API server. Each run goes on from the stored state."""
 
+import shlex
 import time
 from base64 import b64encode
 
@@ -245,10 +246,13 @@ def test_a_working_tree_or_another_ref_needs_allow_rollout(filled):
     second = filled.commit("two")
     for source in ("--worktree", project.repo), ("--ref", second):
         assert wave(project.preview(*source), "prod")["upcoming"]
-        assert project.apply(*source).change("db", "prod")["hold"] == "rollout"
+        held = project.apply(*source).change("db", "prod")
+        assert held["hold"] == "rollout"
     assert filled.passwords() == ["one"] * 3
-    project.apply("--worktree", project.repo, "--allow", "rollout", "--cluster", "prod")
+    project.run(*shlex.split(held["commands"][0])[1:])
     assert filled.passwords() == ["one", "one", "two"]
+    project.apply("--worktree", project.repo, "--allow", "rollout", "--cluster", "canary")
+    assert filled.passwords() == ["one", "two", "two"]
 
 
 def test_a_diff_says_which_waves_a_change_will_reach(fleet):

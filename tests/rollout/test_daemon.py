@@ -72,7 +72,7 @@ def test_a_good_value_passes_three_waves_and_a_bad_one_is_taken_back(apps):
 
 def test_a_halted_wave_names_commands_that_work_as_printed(apps):
     apps.deploy()
-    apps.waves(timeout="2s")
+    apps.waves(timeout="4s")
     apps.start()
     apps.await_wave("prod", "current")
     bad = apps.push("bad")

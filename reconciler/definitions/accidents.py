@@ -10,6 +10,7 @@ from functools import partial
 
 from reconciler.definitions.catalog import Catalog, Layer
 from reconciler.definitions.contents import KUSTOMIZATION_NAMES, Contents
+from reconciler.definitions.deleted_files import held_by_deleted_files
 from reconciler.definitions.detect import EXTENSIONS
 from reconciler.definitions.truncation import Shape
 from reconciler.definitions.unread import unread_secrets
@@ -41,6 +42,7 @@ def with_holds(
     pasts = catalog.versions.pasts(shapes)
     held = list(_held_by_unread(catalog, layers, at_risk.risks))
     held += _held_without_history(layers, shapes, pasts, at_risk.risks)
+    held += held_by_deleted_files(desired, catalog, layers, at_risk.risks, compose)
     warnings = []
     before = desired
     if intact := {path: past.intact for path, past in pasts.items() if past.intact}:
@@ -161,7 +163,9 @@ def _file_behind(
 
 def _damaged(path: str, shape: Shape) -> Problem:
     cause = "was emptied" if shape is Shape.BLANK else "was cut short"
-    remedy = "delete it" if shape is Shape.BLANK else "edit it in any other way, or delete it"
+    remedy = "delete it"
+    if shape is not Shape.BLANK:
+        remedy = "edit it in any other way that leaves it valid, or delete it"
     if shape is not Shape.BLANK and path.endswith(KUSTOMIZATION_NAMES):
         remedy = "delete the files that its lost lines named, or edit it in any other way"
     message = (

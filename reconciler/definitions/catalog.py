@@ -194,8 +194,8 @@ class Catalog:
 
         def read(paths: Sequence[str]) -> list[bytes | Unreadable]:
             earlier = snapshot.read_blobs({blobs[path] for path in paths if path in blobs})
-            contents = zip(paths, snapshot.read(paths), strict=True)
-            return [earlier[blobs[path]] if path in blobs else raw for path, raw in contents]
+            current = iter(snapshot.read([path for path in paths if path not in blobs]))
+            return [earlier[blobs[path]] if path in blobs else next(current) for path in paths]
 
         def make() -> Catalog:
             entries = {**snapshot.entries, **{path: Entry(it) for path, it in blobs.items()}}

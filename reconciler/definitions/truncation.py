@@ -93,10 +93,16 @@ def has_lost_content(new: str, old: str) -> bool:
     if _ends_without_values(new):
         return "\n---" not in new and _VALUES.search(old) is not None
     # Such as a program's error message in place of its output, or a `kubectl get` that found none.
-    has_objects = ENVELOPE in new or any(it != "List" for it in _KIND_FIELD.findall(new))
-    return not has_objects and bool(
-        _DEFINES_SECRETS.search(old) or (ENVELOPE in old and text_shows_secret(old))
-    )
+    return not has_objects(new) and defines_secrets(old)
+
+
+def has_objects(text: str) -> bool:
+    return ENVELOPE in text or any(it != "List" for it in _KIND_FIELD.findall(text))
+
+
+def defines_secrets(text: str) -> bool:
+    text = text.replace("\r\n", "\n")
+    return bool(_DEFINES_SECRETS.search(text) or (ENVELOPE in text and text_shows_secret(text)))
 
 
 def lost_overrides(new: str, old: str) -> set[str]:

@@ -1,21 +1,39 @@
 """Asks git's history what a file held before it was emptied or cut short."""
 
 import posixpath
+import re
 import threading
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import NamedTuple, cast
 
 from reconciler.definitions.contents import KUSTOMIZATION_NAMES
-from reconciler.definitions.detect import EXTENSIONS, loose_text
+from reconciler.definitions.detect import EXTENSIONS, loose_text, text_shows_secret
 from reconciler.definitions.files import Files, join
-from reconciler.definitions.truncation import Shape, has_lost_content, lost_overrides, shape_of
+from reconciler.definitions.truncation import (
+    Shape,
+    defines_secrets,
+    has_lost_content,
+    has_objects,
+    lost_overrides,
+    shape_of,
+)
 from reconciler.model.snapshot import UNKNOWN_BLOB, Changes, HistoryEnds
 
 _SHAPE, _PAST = "shape", "past"
 _MOST_VERSIONS = 20  # Of a file that stayed damaged through several edits.
+_MOST_COMMITS = 100  # In which to look for the removal of a name.
 _BATCH = 200
+_NAME_FIELD = re.compile(r"""\bname["']?+: *+["']?+([a-z0-9.-]++)""")
+
+
+class Deleted(NamedTuple):
+    path: str
+    blob: str
+    age: int  # In commits.
 
 
 class Past(NamedTuple):
@@ -45,6 +63,7 @@ class Versions:
         self._files = files
         self._lock = threading.Lock()
         self._unknown: dict[str, Past] = {}  # The next snapshot may know more.
+        self._removed: list[frozenset[str]] = []  # The names that each commit removed.
 
     def shapes(self, paths: Collection[str]) -> dict[str, Shape]:
         """Leaves out the files that cannot be read, which have faults of their own."""
@@ -70,27 +89,70 @@ class Versions:
         return past.may_be_rewritten or past == Past()
 
     def replaced_by(self, paths: Collection[str]) -> dict[str, bytes]:
-        """For each of these files, the deleted manifest that had its folder and its stem."""
-        snapshot, blobs = self._files.snapshot, dict[str, str]()
+        """Returns the content of each file's predecessor."""
+        blobs = {path: it.blob for path, it in self.predecessors(paths).items()}
+        read = self._files.snapshot.read_blobs(set(blobs.values()))
+        return {path: raw for path, it in blobs.items() if isinstance(raw := read[it], bytes)}
+
+    def predecessors(self, paths: Collection[str]) -> dict[str, Deleted]:
+        """For each of these paths, the deleted manifest that had its folder and its stem."""
+        snapshot, deleted = self._files.snapshot, dict[str, Deleted]()
         waiting: dict[tuple[str, str], list[str]] = {}
         for path in paths:
             folder = snapshot.real_folder(posixpath.dirname(path))
             waiting.setdefault((folder, stem(path)), []).append(path)
         with self._lock, suppress(HistoryEnds):
-            for changes in snapshot.changes(False) if waiting else ():
+            for age, changes in enumerate(snapshot.changes(False) if waiting else ()):
                 for path, (old, new) in changes.items():
                     is_gone = new is None and path not in snapshot.entries
                     if old and old != UNKNOWN_BLOB and is_gone and path.endswith(EXTENSIONS):
-                        found = waiting.pop((posixpath.dirname(path), stem(path)), ())
-                        blobs |= dict.fromkeys(found, old)
+                        folder, name = posixpath.split(path)
+                        for it in waiting.pop((folder, stem(path)), ()):
+                            deleted[it] = Deleted(join(posixpath.dirname(it), name), old, age)
                 if not waiting:
                     break
-        read = snapshot.read_blobs(set(blobs.values()))
-        return {path: raw for path, it in blobs.items() if isinstance(raw := read[it], bytes)}
+        return deleted
+
+    def removals(self, names: Collection[str], commits: int = _MOST_COMMITS) -> dict[str, int]:
+        """How many commits ago each name last left a `name:` field, if that is known."""
+        snapshot, found = self._files.snapshot, dict[str, int]()
+        with self._lock, suppress(HistoryEnds):
+            for age, changes in enumerate(islice(snapshot.changes(False), commits)):
+                if age == len(self._removed):
+                    self._removed.append(self._names_removed_by(changes))
+                found = dict.fromkeys(self._removed[age].intersection(names), age) | found
+                if len(found) == len(names):
+                    break
+        return found
+
+    def removed_since(self, names: Collection[str], others: Collection[str]) -> set[str]:
+        """Returns the `names` that left git with the first of `others` to leave, or later."""
+        if not (ages := self.removals(others)):
+            return set()
+        return set(self.removals(names, max(ages.values()) + 1))
+
+    def _names_removed_by(self, changes: Changes) -> frozenset[str]:
+        pairs = {path: it for path, it in changes.items() if any(end in path for end in EXTENSIONS)}
+        if all(_is_new(old) for old, _ in pairs.values()):
+            return frozenset()
+        blobs = {it for pair in pairs.values() for it in pair if it and it != UNKNOWN_BLOB}
+        names: dict[str | None, list[str]] = {
+            blob: _secret_names(raw)
+            for blob, raw in self._files.snapshot.read_blobs(blobs).items()
+            if isinstance(raw, bytes)
+        }
+        before = Counter(name for old, _ in pairs.values() for name in names.get(old, ()))
+        after = Counter(name for _, new in pairs.values() for name in names.get(new, ()))
+        uncommitted = [path for path, (_, new) in pairs.items() if new and new not in names]
+        for _, raw in self._files.each(uncommitted):
+            after.update(_secret_names(raw))
+        return frozenset(before - after)
 
     def _look_up(self, shapes: Mapping[str, Shape]) -> dict[str, Past]:
+        manifests = self._files.each([path for path in shapes if _is_manifest(path)])
+        no_objects = {path for path, raw in manifests if not has_objects(loose_text(raw))}
         trails = [
-            _Trail(path, _MOST_VERSIONS if shape >= Shape.STUB else 1)
+            _Trail(path, _MOST_VERSIONS if shape >= Shape.STUB or path in no_objects else 1)
             for path, shape in shapes.items()
         ]
         error = None
@@ -142,19 +204,30 @@ class Versions:
             past = Past() if trail.reaches_creation else Past(None, True, error)
             if trail.reaches_creation and trail.only_additions_since:
                 past = Past(is_unknown=True, may_be_rewritten=True)
-            for blob in trail.blobs:
+            for index, blob in enumerate(trail.blobs):
                 raw = previous[blob] if blob in previous else read_blobs([blob])[blob]
                 if not isinstance(raw, bytes):
                     past = Past(is_unknown=True)
                     break
                 older = loose_text(raw)
                 if not (has_lost_content(text, older) or self._lost_patch(trail.path, text, older)):
-                    past = Past()
+                    is_garbled = _is_manifest(trail.path) and not has_objects(text + older)
+                    if is_garbled:
+                        intact = self._last_with_secrets(trail.blobs[index + 1 :]) or intact
+                    past = past if is_garbled and past.error else Past()
                     break
                 text = older
                 if shape_of(older) is not Shape.BLANK:
                     intact = blob
             yield trail.path, Past(intact) if intact else past
+
+    def _last_with_secrets(self, blobs: list[str]) -> str | None:
+        """Looks past the versions with no object, such as one error message after another."""
+        for blob in blobs:
+            raw = self._files.snapshot.read_blobs([blob])[blob]
+            if isinstance(raw, bytes) and has_objects(text := loose_text(raw)):
+                return blob if defines_secrets(text) else None
+        return None
 
     def _lost_patch(self, path: str, text: str, older: str) -> bool:
         """Whether a kustomization stops short of a patch. Who removes one deletes its file too."""
@@ -181,6 +254,15 @@ class _Renames:
             return path
         origin = self._by_both.get((new, stem(path))) or self._by_blob.get(new)
         return origin or self._by_stem.get(stem(path)) or path
+
+
+def _secret_names(raw: bytes) -> list[str]:
+    text = loose_text(raw)
+    return _NAME_FIELD.findall(text) if text_shows_secret(text) or "secretGenerator" in text else []
+
+
+def _is_manifest(path: str) -> bool:
+    return path.endswith(EXTENSIONS) and not path.endswith(KUSTOMIZATION_NAMES)
 
 
 def _is_new(old: str | None) -> bool:

@@ -152,6 +152,7 @@ def _policy(cluster: Cluster, catalog: Catalog, context: ReconcileContext) -> Po
         kubectl=("kubectl", *flags),
         granted=options.granted,
         was_emptied=EmptiedLayers(catalog, cluster.target, context.fleet.targets),
+        removed_since=catalog.versions.removed_since,
         is_in_newest=partial(_is_in_newest, cluster, catalog, context.catalog),
     )
 

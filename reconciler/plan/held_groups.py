@@ -9,11 +9,14 @@ import json
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 
-from reconciler.model.change import NEEDS_ATTENTION, Hold
+from reconciler.model.change import NEEDS_ATTENTION, Action, Hold
 from reconciler.model.identity import SecretId
+from reconciler.model.observed import Part
 from reconciler.model.scope import EVERYWHERE, Scope
 from reconciler.model.wanted import Desired
+from reconciler.plan.ownership import protections
 from reconciler.plan.policy import Objection, Policy
 from reconciler.plan.step import Step
 
@@ -30,9 +33,41 @@ def key_of(secret: SecretId, lost_layer: str = "") -> str:
 
 def over_limit(steps: Iterable[Step], desired: Desired, policy: Policy) -> dict[Scope, int]:
     """Returns the size of each group that must be held. A confined layer counts by itself."""
+    steps = list(steps)
     counts = Counter(scope_of(step, desired) for step in steps if step.counts_as_deletion)
+    for scope, count in counts.items():
+        counts[scope] += _rescued(
+            steps, scope, policy.target.max_deletions - count, desired, policy
+        )
     sizes = {scope: it for scope, it in counts.items() if it > policy.target.max_deletions}
     return sizes if desired.secrets or policy.releasing else {EVERYWHERE: _ALL} | sizes
+
+
+def _rescued(steps: list[Step], scope: Scope, room: int, desired: Desired, policy: Policy) -> int:
+    """Counts the Secrets that left git with the deletions, and that someone protected by hand.
+
+    Their group may never have been stored. History is read only if they could fill the `room`.
+    """
+    steps = [it for it in steps if scope_of(it, desired) == scope]
+    kept = [it.change.id.name for it in steps if _is_protected_by_hand(it)]
+    doomed = {it.change.id.name for it in steps if it.action is Action.DELETE}
+    if policy.releasing or not doomed or not 0 <= room < len(kept):
+        return 0
+    together = policy.removed_since(set(kept), doomed)
+    return sum(name in together for name in kept)
+
+
+def _is_protected_by_hand(step: Step) -> bool:
+    if step.action is not Action.ORPHANED or not (live := step.live):
+        return False
+    from_git = replace(
+        live,
+        labels={k: v for k, v in live.labels.items() if Part("labels", k) in live.applied},
+        annotations={
+            k: v for k, v in live.annotations.items() if Part("annotations", k) in live.applied
+        },
+    )
+    return bool(protections(live)) and not protections(from_git)
 
 
 def scope_of(step: Step, desired: Desired) -> Scope:

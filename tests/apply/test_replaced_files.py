@@ -85,6 +85,41 @@ def test_a_misspelt_kustomization_loses_nothing_that_it_brought_in(overlay):
         overlay.git("mv", f"prod/{name}", "prod/kustomization.yaml")
 
 
+def test_a_deleted_kustomization_holds_what_it_brought_in_from_outside(overlay):
+    overlay.remove("prod/kustomization.yaml")
+    assert (from_worktree(overlay).exit_code, data(overlay, "only")) == (1, PROD)
+    assert "prod/kustomization.yaml: it was deleted" in overlay.apply().change("other")["reason"]
+    for path in ("base/other.yaml", "part/only.yaml"):
+        overlay.write_plain(f"prod/{path.partition('/')[2]}", overlay.read(path))
+    assert overlay.apply().exit_code == 0
+    overlay.remove("prod/only.yaml")
+    assert (overlay.apply().exit_code, data(overlay, "only")) == (0, None)
+
+
+def test_one_error_message_after_another_keeps_the_hold(project):
+    layered(project)
+    project.apply()
+    before = state(project)
+    for text in ("error: no key\n", "error: timed out\n", "", "error: denied\n"):
+        project.write_plain("prod/db.yaml", text)
+        assert (project.apply().exit_code, state(project)) == (1, before), text
+    project.remove("prod/db.yaml")
+    assert (project.apply().exit_code, data(project, "only")) == (0, None)
+
+
+def test_a_renamed_optional_config_map_does_not_bring_back_a_variables_default(project):
+    sources = [{"kind": "ConfigMap", "name": "vars", "optional": True}]
+    add_secret(project, "apps/a", "db", {"host": "${HOST:=dev}"})
+    post_build = {"substitute": {"OTHER": "x"}, "substituteFrom": sources}
+    follow_flux(project, flux_object("a", namespace=project.namespace, postBuild=post_build))
+    write(project, "cluster/vars.yaml", config_map("vars", project.namespace, HOST="prod"))
+    project.apply()
+    project.git("mv", "cluster/vars.yaml", "cluster/vars.yaml.enc")
+    assert (project.apply().exit_code, data(project, "db")) == (1, {"host": "prod"})
+    project.remove("cluster/vars.yaml.enc")
+    assert (project.apply().exit_code, data(project, "db")) == (0, {"host": "dev"})
+
+
 def test_a_cut_config_map_does_not_bring_back_a_variables_default(project):
     sources = [{"kind": "ConfigMap", "name": "vars"}]
     add_secret(project, "apps/a", "db", {"host": "${HOST:=dev}"})

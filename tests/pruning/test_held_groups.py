@@ -117,6 +117,40 @@ def test_the_list_of_held_secrets_goes_with_the_hold_and_a_preview_stores_none(s
     assert scenario.names() == {"b", "c"}
 
 
+@pytest.mark.parametrize("before", ["preview", "unreadable", "orphan", "worktree"])
+def test_protecting_some_frees_no_others_when_no_group_is_stored(scenario, project, before):
+    scenario.configure(prune={"max_deletions": 2})
+    scenario.abandon(*GROUP)
+    if before == "preview":
+        scenario.preview()
+    elif before == "unreadable":
+        project.write_plain("broken.yaml", "kind: Secret\nmetadata: [\n")
+        assert set(holds(scenario.apply()).values()) == {"unreadable"}
+        project.remove("broken.yaml")
+    elif before == "orphan":
+        scenario.apply()
+        scenario.configure(prune={"secrets": "orphan"})
+        scenario.apply()
+        scenario.configure(prune={"secrets": "delete"})
+    else:
+        scenario.apply()
+        for name in GROUP:
+            scenario.define(name)
+        project.run("--once", "--apply", "--worktree", project.repo)
+        scenario.drop(*GROUP)
+    assert not lists_of_held(scenario)
+    WAYS["protect"](scenario, "c")
+    assert holds(scenario.apply()) == dict.fromkeys("ab", "deletion-limit")
+    scenario.run(scenario.preview().change("a")["commands"][0])
+
+    # Neither an earlier orphan nor one that git protects counts.
+    scenario.define("kept", annotations={PROTECT: "true"})
+    scenario.abandon("x", "y")
+    scenario.drop("kept")
+    scenario.settle()
+    assert scenario.names() == {"c", "kept"}
+
+
 def test_restoring_one_secret_of_an_emptied_repo_frees_no_others(scenario):
     scenario.abandon("a", "b")
     scenario.drop("anchor")

@@ -4,6 +4,9 @@ VENV ?= .venv
 WORKERS ?= 3
 BIN := $(VENV)/bin
 
+# Tests start hundreds of processes, and each would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
+
 # The ends of the ranges that the README claims, and the tests that are run there.
 OLDEST_KUBERNETES ?= 1.25.3
 NEWEST_PYTHON ?= 3.15.1

@@ -27,8 +27,8 @@ _WORKLOAD_CONTROLLERS = ("deployment", "replicaset", "statefulset", "daemonset",
 def _serve(program: str, folder: Path, flags: Mapping[str, object]) -> Service:
     tools = ensure_tools(CORE) if program == "etcd" else kubernetes_servers()
     command = [tools / program, *(f"--{key}={value}" for key, value in flags.items())]
-    # No environment: proxy settings and ETCD_* variables must not reach it.
-    return Service(command, folder / f"{program}.log", env={})
+    # Proxy settings and ETCD_* variables must not reach it. GOGC trades memory for CPU.
+    return Service(command, folder / f"{program}.log", env={"GOGC": "200"})
 
 
 def _inline(file: Path) -> str:

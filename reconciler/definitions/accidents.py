@@ -92,7 +92,7 @@ def _suspects(catalog: Catalog, layers: Sequence[Layer], at_risk: AtRisk) -> dic
         if layer.path in losing:
             found |= versions.shapes(_candidates(contents))
             continue
-        shapes = catalog.cached((Shape, contents), partial(_incomplete_files, catalog, contents))
+        shapes = catalog.cached((Shape, contents), partial(incomplete_files, catalog, contents))
         if changing or at_risk is WITHOUT_CLUSTER:
             own = {path for secret in changing for path in _files_of(contents, secret.name)}
             found |= {path: it for path, it in (shapes | versions.shapes(own)).items() if it}
@@ -108,7 +108,7 @@ def _candidates(contents: Contents) -> frozenset[str]:
     return contents.reached.union(it for it in contents.unread if it.endswith(EXTENSIONS))
 
 
-def _incomplete_files(catalog: Catalog, contents: Contents) -> dict[str, Shape]:
+def incomplete_files(catalog: Catalog, contents: Contents) -> dict[str, Shape]:
     """A file that gave a Secret values is left out, so that most files are read only once."""
     with_values = {it.file for it in contents.definitions if it.data and not it.other_files}
     shapes = catalog.versions.shapes(_candidates(contents) - with_values)

@@ -5,7 +5,7 @@ Its record does not name such a layer, so `accidents.with_holds` does not hold t
 
 from functools import partial
 
-from reconciler.definitions.accidents import _incomplete_files
+from reconciler.definitions.accidents import incomplete_files
 from reconciler.definitions.catalog import Catalog
 from reconciler.definitions.placement import may_want
 from reconciler.definitions.truncation import Shape
@@ -24,7 +24,7 @@ def hidden_by_accident(catalog: Catalog, cluster: Target, name: str) -> set[Scop
         unread = catalog.cached((contents, False), read)
         if any(claim.name == name for found in unread for claim in found.claims or ()):
             scopes.add(layer.scope)
-        shapes |= catalog.cached((Shape, contents), partial(_incomplete_files, catalog, contents))
+        shapes |= catalog.cached((Shape, contents), partial(incomplete_files, catalog, contents))
     pasts = catalog.versions.pasts({path: it for path, it in shapes.items() if it >= Shape.STUB})
     if intact := {path: past.intact for path, past in pasts.items() if past.intact}:
         scopes |= may_want(catalog.restored(intact), cluster, name)

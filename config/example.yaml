@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=schema.json
 #
 # Every setting of secret-reconciler. All sections are optional: copy what you need into
-# reconciler.yaml. Relative paths start at this file's folder. See docs/configuration.md.
+# reconciler.yaml. Relative paths start at this file's folder. See docs/reference/configuration.md.
 
 name: prod                          # The owner id on every managed Secret.
 

@@ -1,4 +1,4 @@
-# The daemon, with no permissions. See docs/deploying.md.
+# The daemon, with no permissions. See docs/reference/deploying.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: secret-reconciler

@@ -1,4 +1,4 @@
-# Files are keys of the Secret secret-reconciler-keys. Every field is in docs/configuration.md.
+# Files are keys of the Secret secret-reconciler-keys. Every field is in docs/reference/configuration.md.
 name: prod
 source:
   url: ssh://git@git.example.com/team/secrets.git

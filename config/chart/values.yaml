@@ -1,4 +1,4 @@
-# reconciler.yaml, as in docs/configuration.md. Set at least `source.url`.
+# reconciler.yaml, as in docs/reference/configuration.md. Set at least `source.url`.
 # Where they are left out, the chart fills in:
 #   clusters                     [{name: home, in_cluster: true}]
 #   server.listen                0.0.0.0:8080

@@ -1,4 +1,4 @@
-# Three daemons that share the clusters through Leases. See docs/replicas.md.
+# Three daemons that share the clusters through Leases. See docs/reference/replicas.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [../cluster-wide, leases.yaml, disruption-budget.yaml]

@@ -1,4 +1,4 @@
-"""Bounds on input. Each is far above what real repos hold; docs/limits.md states them."""
+"""Bounds on input. Each is far above what real repos hold; docs/reference/limits.md states them."""
 
 MIB = 1024 * 1024
 

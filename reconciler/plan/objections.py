@@ -75,8 +75,8 @@ def to_rivals(rivals: Rivals, *, is_followed: bool = False) -> Iterator[Objectio
         remedy = "Make the other tool stop managing it without deleting it, then lift the hold."
         if is_followed and {"Flux", "Argo CD"}.issuperset(rivals.names):
             remedy = (
-                f"Hand it over with the {PREFIX}take-over patch of docs/migrating.md, in the build "
-                "that delivers it. If you only lift the hold, that tool takes it back."
+                f"Hand it over with the {PREFIX}take-over patch of docs/reference/migrating.md, "
+                "in the build that delivers it. If you only lift the hold, that tool takes it back."
             )
         yield Objection(Hold.OTHER_OWNER, reason, remedy, subject=reason)
 

@@ -75,12 +75,14 @@ def test_the_manual_has_every_field_with_its_default():
             return json.dumps(field.default)
         return field.default if isinstance(field.default, str) else ""
 
-    rows = re.findall(r"^\| `(.+?)` \| `?(.*?)`? ?\|", read("docs/configuration.md"), re.M)
+    rows = re.findall(
+        r"^\| `(.+?)` \| `?(.*?)`? ?\|", read("docs/reference/configuration.md"), re.M
+    )
     assert dict(rows) == {path: shown(field) for path, field in fields_of(Settings)}
 
 
 def test_the_manual_has_every_annotation():
-    section = read("docs/definitions.md").split("## Annotations")[1].split("\n## ")[0]
+    section = read("docs/reference/definitions.md").split("## Annotations")[1].split("\n## ")[0]
     names = re.findall(r"^\| `(.+?)`", section, re.M)
     assert sorted(PREFIX + name for name in names) == sorted(steering.ANNOTATIONS)
 
@@ -123,7 +125,7 @@ def test_the_manual_has_every_limit():
         "Plans": execute._PLANS,
         "Characters shown": scrub._LONGEST,
     }
-    units, page = {"": 1, "s": 1, "KiB": 1024, "MiB": limits.MIB}, read("docs/limits.md")
+    units, page = {"": 1, "s": 1, "KiB": 1024, "MiB": limits.MIB}, read("docs/reference/limits.md")
     for row, value in actual.items():
         number, unit = re.search(rf"^\| {row}.* \| ([\d,]+) ?(\w*) \|", page, re.M).groups()
         assert int(number.replace(",", "")) * units[unit] == value, row

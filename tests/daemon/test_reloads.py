@@ -92,7 +92,7 @@ def test_a_corrected_config_or_commit_stops_the_deletion_under_way(scenario, pro
 
 
 def test_the_age_key_is_rotated_without_a_restart(scenario, project, monkeypatch):
-    """The recipe in docs/operating.md, then the loss of the only key."""
+    """The recipe in docs/reference/operating.md, then the loss of the only key."""
     daemon, old = scenario.start(), project.age_key.read_text()
     before = scenario.cluster.secret(scenario.namespace, "db")
     subprocess.run("age-keygen >> age.key", shell=True, cwd=project.folder, check=True)

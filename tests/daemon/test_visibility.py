@@ -14,7 +14,7 @@ from sandbox.process import Port, eventually
 from tests.support.daemon import http
 
 CANARY = "canary-6f1c0e9d2b7a"
-MANUAL = Path(__file__).parents[2] / "docs/operating.md"
+MANUAL = Path(__file__).parents[2] / "docs/reference/operating.md"
 
 
 def test_no_value_gets_out_even_when_the_server_quotes_it(scenario, project, receiver):
@@ -132,7 +132,7 @@ def test_the_metrics_are_those_of_the_manual_and_name_no_secret(scenario, projec
 
 
 def test_events_report_writes_and_holds_and_how_to_keep_an_edit(scenario, project):
-    """It ends with the emergency edit of docs/operating.md."""
+    """It ends with the emergency edit of docs/reference/operating.md."""
     project.configure(prune={"secrets": "delete"})
     scenario.define("doomed", "old")
     daemon = scenario.start()

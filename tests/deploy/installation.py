@@ -74,7 +74,7 @@ class Installation:
         assert daemon.process.stop().exit_code == 0
         refused = {f"{it.verb} {it.resource}" for it in self.requests() if it.status == 403}
         assert refused == set(denied), f"refused: {refused}"
-        manual = (ROOT / "docs/deploying.md").read_text()
+        manual = (ROOT / "docs/reference/deploying.md").read_text()
         assert all(f"`{it}`" in manual for it in denied), "the manual must name each refusal"
 
     def requests(self):

@@ -132,7 +132,9 @@ def test_the_rollouts_config_map_is_named_as_the_daemon_names_it(owner):
 
 
 def test_the_manuals_values_give_a_valid_config(tmp_path):
-    (text,) = (it for it in fenced("docs/deploying.md", "yaml") if it.startswith("# values.yaml"))
+    (text,) = (
+        it for it in fenced("docs/reference/deploying.md", "yaml") if it.startswith("# values.yaml")
+    )
     chart = [it for it in rendered(**yaml.safe_load(text)) if it["metadata"]["name"] == NAME]
     (file := tmp_path / "reconciler.yaml").write_text(config_of(chart))
     assert load_config(file).settings.high_availability.namespace == NAME

@@ -69,7 +69,7 @@ def test_the_config_is_valid_and_agrees_with_the_pod_and_the_manual(tmp_path, va
 
     folder = container["volumeMounts"][0]["mountPath"]
     assert f"RECONCILE_CONFIG={folder}/{file.name}" in (ROOT / "Dockerfile").read_text()
-    auth, manual = settings.source.auth, (ROOT / "docs/deploying.md").read_text()
+    auth, manual = settings.source.auth, (ROOT / "docs/reference/deploying.md").read_text()
     keys = [*settings.keys.age_files, auth.ssh_key_file, auth.known_hosts_file]
     for key in (*keys, settings.server.token_file, settings.webhook.secret_file):
         assert f"--from-file={key.name}" in manual

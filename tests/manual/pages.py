@@ -6,7 +6,7 @@ from pathlib import Path
 from markdown_it import MarkdownIt
 
 ROOT = Path(__file__).parents[2]
-PAGES = sorted(str(it.relative_to(ROOT)) for it in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+PAGES = sorted(str(it.relative_to(ROOT)) for it in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 
 
 @cache

@@ -83,11 +83,11 @@ def test_the_sample_plan_is_what_the_renderer_writes():
     write_text(
         report(cluster("eu-1", created, updated, *quiet[2:]), cluster("us-1", *quiet)), stream
     )
-    assert [stream.getvalue()] == fenced("docs/reports.md", "text")
+    assert [stream.getvalue()] == fenced("docs/reference/reports.md", "text")
 
 
 def test_the_table_of_json_fields_is_complete():
-    page = (ROOT / "docs/reports.md").read_text()
+    page = (ROOT / "docs/reference/reports.md").read_text()
     document = to_document(varied())
     secrets = [it for each in document["clusters"] for it in each["secrets"]]
     wave = WaveReport("prod", None, WaveState.WAITING)
@@ -115,5 +115,5 @@ def test_the_sample_explanation_is_what_the_command_prints(project, cluster):
     project.apply()
     cluster.edit_secret(project.namespace, "db", {"password": "3"})
     printed = project.run("explain", f"{project.namespace}/db").stdout
-    (sample,) = [it for it in fenced("docs/cli.md", "text") if it.startswith("Cluster: ")]
+    (sample,) = [it for it in fenced("docs/reference/cli.md", "text") if it.startswith("Cluster: ")]
     assert sample in printed.replace(project.namespace, "app")

@@ -1,4 +1,4 @@
-"""The steps of docs/migrating.md, in order, through the real command."""
+"""The steps of docs/reference/migrating.md, in order, through the real command."""
 
 import pytest
 import yaml

@@ -7,7 +7,7 @@ import click
 
 from reconciler.cli import main
 
-PAGE = (Path(__file__).parents[2] / "docs/cli.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/reference/cli.md").read_text()
 SECTIONS = dict(re.findall(r"^## ([^\n]+)\n(.*?)(?=^## |\Z)", PAGE, re.M | re.S))
 EVERYWHERE = {"--config", "--log-level", "--log-format"}
 

@@ -1,4 +1,4 @@
-"""The file format of an amendment, which docs/editing.md describes.
+"""The file format of an amendment, which docs/reference/editing.md describes.
 
 It is a SOPS file in the INI store, because sops knows that extension and Flux, Argo CD and
 kustomize read no such file. It holds no digest of a value: a version is part of a random nonce.

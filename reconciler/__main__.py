@@ -2,6 +2,8 @@
 
 import gc
 import resource
+import signal
+import sys
 from contextlib import suppress
 
 
@@ -9,11 +11,21 @@ def run() -> None:
     # Nearly all that we allocate lasts, so frequent collections would only walk it again and again.
     gc.set_threshold(1_000_000, 5, 10)
     _allow_more_open_files()
-    from reconciler.cli import main
-
     try:
+        _run_command()
+    except KeyboardInterrupt:  # Before or after the command's own work, as during the imports.
+        sys.exit(130)
+
+
+def _run_command() -> None:
+    try:
+        from reconciler.cli import main
+
         main(prog_name="reconcile")
     finally:
+        # While the interpreter shuts down, Ctrl-C would print a traceback.
+        if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
         gc.freeze()  # Spares a last walk on the way out.
 
 

@@ -1,6 +1,7 @@
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
 from datetime import datetime
@@ -196,3 +197,21 @@ def test_completion_and_version(project):
 
 def test_the_holds_that_allow_offers_are_the_liftable_ones():
     assert sorted(LIFTABLE_HOLDS) == sorted(LIFTABLE)
+
+
+@pytest.mark.parametrize(
+    "moment",
+    [
+        "sys.addaudithook(lambda _, args: 'click' in args[:1] and ctrl_c())",
+        "atexit.register(ctrl_c)",
+    ],
+)
+def test_ctrl_c_during_the_imports_or_the_exit_prints_no_traceback(moment):
+    script = f"""
+import atexit, signal, sys
+from reconciler.__main__ import run
+def ctrl_c(): signal.raise_signal(signal.SIGINT)
+{moment}
+run()"""
+    ran = subprocess.run([sys.executable, "-c", script, "--help"], capture_output=True, check=False)
+    assert (ran.returncode in (130, -signal.SIGINT), ran.stderr) == (True, b"")

@@ -38,6 +38,10 @@ class Gate:
         names = {wave.name for wave in self.strategy.waves}
         # A pin outlasts the renaming of its wave.
         state = RolloutState({k: it for k, it in state.waves.items() if k in names or it.pinned})
+        # Pushes can come faster than a cluster answers. What it found good stays good for as long
+        # as the candidate is kept, but a later commit may have fixed what it found bad.
+        good = {_at_any_revision(k): it for k, it in evidence.items() if it.verdict in _GOOD}
+        evidence = {**good, **evidence}
         for wave in self.strategy.waves:
             if wave.served and not (record := state.of(wave.name)).pinned:
                 kept = tuple(it for it in record.candidates if self.commits.has(it.commit))
@@ -151,7 +155,11 @@ class Gate:
     ) -> Evidence | None:
         """Returns the wave's verdict on a candidate, or None while a cluster is yet to answer."""
         asked = self._questions(wave, record, candidate)
-        answers = {it.cluster: evidence[it] for it in asked if it in evidence}
+        answers = {
+            it.cluster: answer
+            for it in asked
+            if (answer := evidence.get(it) or evidence.get(_at_any_revision(it)))
+        }
         lost = [name for name, it in answers.items() if it.verdict is Verdict.UNREACHABLE]
         if len(lost) <= wave.max_unreachable and self._can_spare(wave, record, candidate, lost):
             found = worst(it for name, it in answers.items() if name not in lost)
@@ -281,6 +289,10 @@ class Gate:
         clusters = (*wave.clusters, *self.strategy.later_clusters(wave))
         changes = (self.commits.changes(record.revision, offer, it) for it in clusters)
         return not self.strategy.is_whole or any(it.secrets or it.uncertain for it in changes)
+
+
+def _at_any_revision(question: Question) -> Question:
+    return question._replace(revision="")
 
 
 def _passing(record: WaveRecord, candidate: Candidate) -> WaveRecord:

@@ -1,5 +1,6 @@
 """The daemon's rollouts, with the real controller manager where workloads matter."""
 
+import itertools
 from contextlib import ExitStack, closing
 
 from sandbox.kubelet import workload_path
@@ -163,11 +164,14 @@ def test_an_outage_a_force_push_and_a_stream_of_pushes_over_https(fleet):
             project.git("reset", "--hard", fleet.first)
             fleet.await_wave("staging", "failed", revision=fleet.push("two"))
             proxy.heal()
-            for number in range(200):
-                fleet.push("value", f"other-{number}")
-                if fleet.passwords()[-1] == "two":
-                    break
-            assert (number < 199, history(canary)) == (True, ["two"])
+            numbers = itertools.count()
+
+            def push_and_look():
+                fleet.push("value", f"other-{next(numbers)}")
+                return fleet.passwords()[-1] == "two"
+
+            eventually(push_and_look, 120, "the value to reach prod while pushes go on")
+            eventually(lambda: history(canary) == ["two"])
 
 
 def test_replicas_share_the_waves_and_a_survivor_goes_on_from_the_stored_state(fleet):

@@ -81,6 +81,29 @@ def test_a_stream_of_pushes_to_other_secrets_does_not_hold_a_commit_back(other):
     assert world.live["c", "db"][0] == "second"
 
 
+def test_nor_do_pushes_that_each_arrive_before_the_clusters_have_answered():
+    world, _ = started()
+    world.push(db="second")
+    for number in range(40):
+        world.now += 1
+        for cluster in world.clusters:
+            world.write(cluster)
+        world.probe(world.clusters)
+        world.repo.push({f"new-{number}": "value"})
+        world.advance()
+    assert world.live["c", "db"][0] == "second"
+
+
+def test_a_failure_seen_before_a_later_commit_does_not_reject_that_commit():
+    world, _ = started(reverts=True)
+    world.push(db="second")
+    world.run(1)
+    world.answers = dict.fromkeys(world.answers, Evidence(Verdict.FAILED))
+    later = world.push(api="second")
+    world.advance()
+    assert (world.at("one"), states(world)[0]) == (later, "rolling")
+
+
 def test_a_restart_for_another_secret_delays_a_pass_but_does_not_start_the_soak_again():
     for verdict, passes in (Verdict.RESTARTING, True), (Verdict.PROGRESSING, False):
         world, _ = started()

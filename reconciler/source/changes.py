@@ -1,19 +1,12 @@
 """What each commit changed, read back from a commit or a working tree along first parents."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing
 
 from reconciler.model.errors import SourceError
 from reconciler.model.snapshot import UNKNOWN_BLOB, Changes, Entry, HistoryEnds
+from reconciler.source.git_log import Side, git_log
 from reconciler.source.history import MAX_COMMITS
-from reconciler.source.listing import path_text
 from reconciler.source.objects import Objects
-
-_LOG = (
-    *("-c", "log.showSignature=false", "-c", "log.showRoot=true", "-c", "diff.relative=false"),
-    *("log", "--first-parent", "-m", "--raw", "-z", "--no-renames", "--no-abbrev", "--no-color"),
-    *("--format=%H", f"--max-count={MAX_COMMITS}"),
-)
 
 
 def commit_changes(
@@ -46,7 +39,7 @@ def worktree_changes(objects: Objects, files: Mapping[str, Entry]) -> Iterator[C
         head = objects.find_commit("HEAD")
         if head is None:
             raise HistoryEnds
-        committed = {path: _blob(mode, blob) for path, mode, blob in objects.tree(head)}
+        committed = {path: _blob(Side(mode, blob)) for path, mode, blob in objects.tree(head)}
     except SourceError as error:
         raise HistoryEnds(str(error)) from None
     # Git has not seen what a new file held before now, and that may have been applied.
@@ -60,30 +53,11 @@ def worktree_changes(objects: Objects, files: Mapping[str, Entry]) -> Iterator[C
 
 
 def _log(objects: Objects, commit: str) -> Iterator[tuple[str, Changes]]:
-    changes: dict[str, tuple[str | None, str | None]] = {}
-    current = None
-    with closing(objects.runner.stream(objects.command(*_LOG, commit, "--"))) as chunks:
-        fields = _split(chunks)
-        for field in fields:
-            if field.lstrip().startswith(b":"):
-                old_mode, new_mode, old, new, _ = field.lstrip()[1:].split()
-                blobs = _blob(old_mode, old.decode()), _blob(new_mode, new.decode())
-                changes[path_text(next(fields))] = blobs
-            else:
-                if current:
-                    yield current, changes
-                current, changes = field.decode().strip(), {}
-    if current:
-        yield current, changes
+    options = ("--first-parent", "-m", f"--max-count={MAX_COMMITS}")
+    for older, changes in git_log(objects, *options, commit, "--"):
+        yield older, {path: (_blob(before[0]), _blob(after)) for path, before, after in changes}
 
 
-def _split(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    rest = b""
-    for chunk in chunks:
-        *fields, rest = (rest + chunk).split(b"\0")
-        yield from fields
-
-
-def _blob(mode: bytes, blob: str) -> str | None:
+def _blob(side: Side) -> str | None:
     """None if there is no such file. A link's or a submodule's content is not tracked."""
-    return None if not int(mode) else blob if mode.startswith(b"100") else UNKNOWN_BLOB
+    return (side.file_blob or UNKNOWN_BLOB) if int(side.mode) else None

@@ -8,11 +8,9 @@ from typing import NamedTuple
 
 from reconciler.model.errors import SourceError, Unreadable
 from reconciler.source.checkout import Checkout
+from reconciler.source.git_log import git_log
 from reconciler.source.listing import path_text
 from reconciler.source.process import CommandFailed, Runner
-
-_FILE_MODE = b"100"
-_LOG = ("--raw", "-z", "--no-abbrev", "--no-renames", "--root", "-c", "--no-show-signature")
 
 
 class Commit(NamedTuple):
@@ -47,9 +45,8 @@ def read_log(folder: Path, commit: str | None, timeout: float, most: int | None 
         tip = checkout.line("rev-parse", "--verify", "--quiet", f"{commit or 'HEAD'}^{{commit}}")
     except CommandFailed:
         return Log(checkout)
-    flags = (*_LOG, "--topo-order", "--format=%x01%H %at %aN <%aE>", f"--max-count={most or -1}")
     try:
-        commits = tuple(_commits(checkout.git("log", *flags, tip, "--")))[::-1]
+        commits = tuple(_commits(checkout, tip, most))[::-1]
         records = checkout.git("ls-tree", "-r", "-z", tip).split(b"\0")[:-1]
     except CommandFailed:
         raise SourceError("git cannot read this checkout's history; run `git fsck`") from None
@@ -62,26 +59,15 @@ def read_log(folder: Path, commit: str | None, timeout: float, most: int | None 
     )
 
 
-def _commits(output: bytes) -> Iterator[tuple[Commit, list[FileChange]]]:
+def _commits(
+    checkout: Checkout, tip: str, most: int | None
+) -> Iterator[tuple[Commit, list[FileChange]]]:
     """A merge lists only the files that differ from all its parents."""
-    fields = iter(output.split(b"\0"))
-    current: tuple[Commit, list[FileChange]] | None = None
-    for field in fields:
-        field = field.lstrip(b"\n")  # noqa: PLW2901
-        if field.startswith(b"\x01"):
-            if current:
-                yield current
-            commit, seconds, author = field[1:].decode(errors="replace").split(" ", 2)
-            current = Commit(commit, author, datetime.fromtimestamp(int(seconds or 0), UTC)), []
-        elif field.startswith(b":") and current:
-            words = field.lstrip(b":").split()[:-1]
-            modes, ids = words[: len(words) // 2], words[len(words) // 2 :]
-            *before, after = (
-                blob.decode() if mode.startswith(_FILE_MODE) else None
-                for mode, blob in zip(modes, ids, strict=True)
-            )
-            current[1].append(
-                FileChange(path_text(next(fields)), tuple(filter(None, before)), after)
-            )
-    if current:
-        yield current
+    options = ("-c", "--topo-order", f"--max-count={most or -1}")
+    for header, changes in git_log(checkout, *options, tip, "--", header="%H %at %aN <%aE>"):
+        commit, seconds, author = header.split(" ", 2)
+        files = [
+            FileChange(path, tuple(it.blob for it in before if it.file_blob), after.file_blob)
+            for path, before, after in changes
+        ]
+        yield Commit(commit, author, datetime.fromtimestamp(int(seconds or 0), UTC)), files

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from reconciler.model.errors import SourceError
 from reconciler.source.checkout import Checkout
-from reconciler.source.listing import path_text
+from reconciler.source.git_log import git_log
 from reconciler.source.process import Runner
 
 COMMITS = 1000
@@ -47,17 +47,11 @@ def file_changes(
 
     A version's blob is "" if the path was deleted, or is no regular file.
     """
-    options = ["--raw", "-z", "--no-abbrev", "--no-renames", "--root", "--topo-order"]
-    options += ["--format=%H", "--diff-merges=first-parent", "--no-show-signature", "--no-follow"]
-    options += [f"--max-count={COMMITS}", "--ignore-missing"]
-    output = checkout.git("log", *options, *revisions, "--", *pathspecs)
-    fields, commit = iter(output.split(b"\0")), ""
-    for field in map(bytes.strip, fields):
-        if not field.startswith(b":"):
-            commit = field.decode()
-            continue
-        path, (_, mode, old, blob, _) = path_text(next(fields)), field.decode().split()
-        yield Version(commit, path, blob if mode.startswith("100") else ""), old
+    options = ["--topo-order", "--diff-merges=first-parent", "--ignore-missing"]
+    options += [f"--max-count={COMMITS}", *revisions, "--", *pathspecs]
+    for commit, changes in git_log(checkout, *options):
+        for path, before, after in changes:
+            yield Version(commit, path, after.file_blob or ""), before[0].blob
 
 
 def read_versions(folder: Path, blobs: list[str], timeout: float) -> Iterator[tuple[str, bytes]]:

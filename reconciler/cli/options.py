@@ -54,11 +54,15 @@ _FLAGS: dict[str, dict[str, Any]] = {
     "worktree": {
         "type": click.Path(exists=True, file_okay=False, path_type=Path),
         "metavar": "DIR",
-        "help": "Read this checkout in place of source.url.",
+        "help": "Read this checkout instead of source.url.",
     },
     "ref": {"metavar": "REF", "help": "Read this branch, tag or commit."},
-    "cluster": {"multiple": True, "metavar": "NAME", "help": "Only this cluster. Repeatable."},
-    "selector": {"metavar": "LABELS", "help": "Only clusters with these labels, such as env=prod."},
+    "cluster": {
+        "multiple": True,
+        "metavar": "NAME",
+        "help": "Work on this cluster only. Repeatable.",
+    },
+    "selector": {"metavar": "LABELS", "help": "Select clusters by label, such as env=prod."},
     "output": {
         "type": click.Choice(["text", "json", "markdown"]),
         "help": "The report's format. Default: text.",
@@ -73,12 +77,12 @@ _FLAGS: dict[str, dict[str, Any]] = {
     "plan": {
         "multiple": True,
         "metavar": "ID",
-        "help": "Limit --allow to the held changes that the report with this id showed.",
+        "help": "Limit --allow to the changes shown in the report with this id.",
     },
-    "verbose": {"is_flag": True, "help": "List every Secret or file in text, ungrouped."},
+    "verbose": {"is_flag": True, "help": "List each Secret and file, without grouping."},
     "log_level": {
         "type": click.Choice(["debug", "info", "warning", "error"]),
-        "help": "Default: info for the daemon, else warning.",
+        "help": "Default: info for the daemon, otherwise warning.",
     },
     "log_format": {"type": click.Choice(["text", "json"]), "help": "Default: text."},
 }

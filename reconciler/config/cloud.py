@@ -11,11 +11,11 @@ _Text = Annotated[str, Field(min_length=1)]
 
 class EksSettings(Section):
     cluster: _Text | None = None
-    """The cluster's name in EKS. Default: its name here."""
+    """The cluster's name in EKS. Default: its name in this config."""
     region: _Text | None = None
-    """Default: the one in the cluster's address, then AWS's own settings."""
+    """Default: the region in the cluster's address, then AWS's own settings."""
     role_arn: str | None = None
-    """A role to assume first."""
+    """An IAM role to assume."""
 
     @field_validator("role_arn")
     @classmethod
@@ -35,11 +35,11 @@ class AksSettings(Section):
 
 class CloudAuthSettings(Section):
     eks: EksSettings | None = None
-    """Log in with the AWS identity. Needs the extra `eks`."""
+    """Use AWS credentials. Needs the Python extra `eks`."""
     gke: GkeSettings | None = None
-    """Log in with the Google identity. Needs the extra `gke`."""
+    """Set `{}` to use Google credentials. Needs the extra `gke`."""
     aks: AksSettings | None = None
-    """Log in with the Azure identity. Needs the extra `aks`."""
+    """Set `{}` to use Azure credentials. Needs the extra `aks`."""
 
     @model_validator(mode="after")
     def _one_cloud(self) -> Self:

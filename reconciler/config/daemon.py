@@ -17,16 +17,16 @@ from reconciler.config.fields import (
 
 class ServerSettings(Section):
     listen: Listen = Field(default="127.0.0.1:8080", validate_default=True)
-    """Serves /healthz, /readyz, /metrics, /status and the page at /."""
+    """The address for health checks, metrics, /status and the fleet page."""
     token_file: File | None = None
-    """If set, /status and the page ask for this token."""
+    """Holds a token that /status and the fleet page then require."""
 
 
 class WebhookSettings(Section):
     listen: Listen = Field(default="0.0.0.0:9292", validate_default=True)
-    """Serves POST /webhook and nothing else."""
+    """The address for POST /webhook."""
     secret_file: File
-    """A file that holds the secret that the git host signs with."""
+    """Holds the secret that the git host signs with."""
 
 
 class HighAvailabilitySettings(Section):
@@ -35,22 +35,22 @@ class HighAvailabilitySettings(Section):
     namespace: NamespaceName
     """The namespace of the Leases."""
     lease_duration: Annotated[Duration, Field(ge=2)] = Field(default="14s", validate_default=True)
-    """How long a replica may be silent before the others take over its clusters."""
+    """How long a replica may be silent before it loses its clusters. At least 2s."""
 
 
 class NotificationSettings(Section):
     kind: Literal["webhook", "slack"]
-    """`webhook` posts JSON events; `slack` posts Slack-compatible messages."""
+    """The format of the messages. `webhook` posts JSON events."""
     url_file: File
-    """A file that holds the URL, which is often a credential."""
+    """Holds the URL to post to."""
 
 
 class CommitStatusSettings(Section):
     kind: Literal["github", "gitlab", "gitea", "azure-devops", "bitbucket", "bitbucket-server"]
-    """The git host's API. Forgejo counts as `gitea`."""
+    """The git host. For Forgejo, use `gitea`."""
     api_url: HttpUrl
     """Such as https://api.github.com, https://gitlab.com/api/v4 or https://HOST/api/v1."""
     repository: str
     """OWNER/NAME. For Azure DevOps and Bitbucket Server, PROJECT/NAME."""
     token_file: File | None = None
-    """A file with a token that may set commit statuses. Default: `source.auth.github_app`."""
+    """Holds a token that may set commit statuses. Default: `source.auth.github_app`."""

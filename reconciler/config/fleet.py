@@ -31,21 +31,21 @@ class LayerSettings(Section):
     path: RepoPath
     """A folder below `source.path`. `{cluster}` stands for the cluster's name."""
     clusters: LabelSelector | None = None
-    """Label selector. Every cluster has the label name=NAME. Default: all clusters."""
+    """Selects the clusters that get this layer. Default: all."""
     optional: bool = False
     """Whether the folder may be missing."""
     namespace: NamespaceName | None = None
     """Puts every Secret of the layer in this namespace, whichever one it names."""
     namespaces: tuple[NamespaceGlob, ...] = ()
-    """Names or globs. A definition, fan-out, copy or substitution that reaches further fails."""
+    """Names or globs of the only namespaces that this layer may read or write."""
     keys: KeySettings | None = None
-    """The only keys that open this layer's files. They open no other layer's."""
+    """The only keys for this layer's files. No other layer may use them."""
     follow: Literal["flux", "argocd"] | None = None
-    """Follow that tool's objects from `path`. For Argo CD, `path` may also be a glob of files."""
+    """Find the Secrets through that tool's objects, starting at `path`."""
     repo: Annotated[str, Field(min_length=1)] | None = None
-    """The URL by which those objects name this repo. Default: `source.url`, or git's origin."""
+    """This repo's URL in the followed objects. Default: `source.url`, or git's origin."""
     home: str | None = None
-    """The cluster that Argo CD calls in-cluster, or `{cluster}`. Optional with one cluster."""
+    """The cluster that Argo CD runs on, or `{cluster}` if each cluster has its own."""
 
     @property
     def scope(self) -> Scope:
@@ -88,24 +88,24 @@ class LayerSettings(Section):
 
 class PruneSettings(Section):
     keys: Literal["owned", "unknown"] = "owned"
-    """`owned` removes the keys that git has dropped; `unknown` also those it never had."""
+    """`owned` removes keys that git dropped. `unknown` also removes keys that git never had."""
     secrets: Literal["orphan", "delete"] = "orphan"
-    """What happens to a Secret that git no longer defines."""
+    """Whether a Secret that git no longer defines is kept or deleted."""
     max_deletions: Annotated[int, Field(ge=0, strict=True)] = 10
-    """Per cluster and pass; recreates count. Above it, all of them are held."""
+    """If a pass would delete or recreate more Secrets on one cluster, it holds them all."""
     in_use: Literal["warn", "hold"] = "warn"
-    """What happens to the removal of a Secret or key that a workload still requires."""
+    """What to do before removing a Secret or key that a workload still requires."""
 
 
 class _TargetOptions(Section):
     labels: Labels = Field(default_factory=dict)
-    """Labels for selectors to match."""
+    """Labels for selectors. Every cluster also has the label `name`."""
     namespaces: tuple[NamespaceName, ...] = ()
-    """If set, the only namespaces touched. Namespaced Roles are then enough."""
+    """The only namespaces to manage. Default: all."""
     prune: PruneSettings = Field(default_factory=PruneSettings)
-    """Overrides those top-level `prune` fields that it sets."""
+    """Overrides single fields of the top-level `prune`."""
     auth: CloudAuthSettings | None = None
-    """Log in with a cloud identity, in place of the kubeconfig's user."""
+    """Log in with a cloud identity instead of the kubeconfig's user."""
 
     @field_validator("labels")
     @classmethod
@@ -117,19 +117,19 @@ class _TargetOptions(Section):
 
 class ClusterSettings(_TargetOptions):
     name: ClusterName
-    """Stored in the record of each Secret. To change it, see `previous_names`."""
+    """The cluster's name. It is stored on each Secret, so that a wrong context is noticed."""
     kubeconfig: File | None = None
     """Default: KUBECONFIG, then ~/.kube/config."""
     context: str | None = None
     """Default: the kubeconfig's current context."""
     in_cluster: bool = False
-    """Use the Pod's service account in place of a kubeconfig."""
+    """Use the Pod's service account instead of a kubeconfig."""
     previous_names: tuple[str, ...] = ()
-    """Names whose records are this cluster's too: after a rename, a pivot or a restore."""
+    """Names that this cluster had before a rename, a pivot or a restore."""
     paused: bool = False
     """Leave the cluster alone."""
     target: bool = True
-    """If false, the cluster is used only for discovery, copy-from or Leases."""
+    """If false, the cluster gets no Secrets, but other settings can refer to it."""
 
     @model_validator(mode="after")
     def _one_source_of_credentials(self) -> Self:
@@ -140,17 +140,17 @@ class ClusterSettings(_TargetOptions):
 
 class DiscoverySettings(_TargetOptions):
     kind: Literal["cluster-api", "argocd"]
-    """Cluster API's Cluster objects, or Argo CD's cluster Secrets."""
+    """Read Cluster API's Cluster objects, or Argo CD's cluster Secrets."""
     from_: ClusterName = Field(alias="from")
-    """The cluster, from `clusters`, that holds them."""
+    """The cluster, from `clusters`, that holds those objects."""
     from_namespaces: tuple[NamespaceName, ...] = ()
-    """Where to look. Default: `argocd` for Argo CD; else that cluster's `namespaces`, or all."""
+    """Where to look. Default: `argocd` for Argo CD, otherwise all allowed namespaces."""
     selector: LabelSelector | None = None
-    """Only objects with these labels."""
+    """Selects the objects by label."""
     name: str = "{name}"
     """Template for the cluster's name, with `{name}` and `{namespace}`."""
     allow_exec: tuple[str, ...] = ()
-    """Commands that discovered credentials may run, exactly as they name them."""
+    """The exact commands that discovered credentials may run."""
 
     @field_validator("name")
     @classmethod

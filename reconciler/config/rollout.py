@@ -30,22 +30,22 @@ class RolloutStateSettings(Section):
 
 class WaveSettings(Section):
     name: OwnerName
-    """The name in reports, in commands and in the stored state."""
+    """The wave's name."""
     clusters: LabelSelector
-    """Label selector. A cluster is in the first wave that selects it."""
+    """A label selector. A cluster is in the first wave that selects it."""
     soak: _DurationOrZero = 0
     """How long a commit must stay healthy here before the next wave gets it."""
     approval: bool = False
-    """A commit enters this wave only through `reconcile rollout promote`."""
+    """If true, each commit waits for `reconcile rollout promote` to enter this wave."""
     max_unreachable: Annotated[int, Field(ge=0, strict=True)] = 0
     """How many of its clusters may be unreachable or paused without stopping a commit."""
 
 
 class RolloutSettings(Section):
     state: RolloutStateSettings | None = None
-    """Where the state is stored, in one ConfigMap. Default: that of `high_availability`."""
+    """Where the rollout's ConfigMap is stored. Default: beside the Leases."""
     waves: tuple[WaveSettings, ...] = ()
-    """In order. The clusters that none selects form a last wave, named `rest`."""
+    """The waves, in order. All other clusters form a last wave, named `rest`."""
     timeout: Duration = Field(default="10m", validate_default=True)
     """How long a wave may take to become healthy."""
     on_failure: Literal["halt", "revert"] = "halt"

@@ -26,53 +26,53 @@ from reconciler.model.marks import DEFAULT_OWNER
 
 class KustomizeSettings(Section):
     name_hash: bool | None = None
-    """true: kustomize's suffixed names, as in a followed layer. false: plain names."""
+    """Whether generated names get kustomize's hash suffix. Default: true in a followed layer."""
     remote: Literal["refuse", "skip"] = "refuse"
-    """`skip` leaves charts and remote bases to another tool, as a followed layer does."""
+    """`skip` leaves the Secrets of charts and remote bases to another tool."""
 
 
 class Settings(Section):
     """secret-reconciler's configuration. Relative paths start at the file's folder."""
 
     name: OwnerName = DEFAULT_OWNER
-    """The owner id on every managed Secret. `default` cannot delete Secrets."""
+    """Marks the Secrets that this installation manages. To delete Secrets, you must set it."""
     source: SourceSettings = Field(default_factory=SourceSettings)
     keys: KeySettings = Field(default_factory=KeySettings)
     layers: tuple[LayerSettings, ...] = Field(default_factory=lambda: (LayerSettings(path=""),))
-    """Folders of definitions, in order; later ones win. Default: the whole root."""
+    """The folders that hold Secrets. Later layers override earlier ones. Default: everything."""
     clusters: tuple[ClusterSettings, ...] = ()
-    """Default: the current kube context."""
+    """The clusters to manage. Default: the current kube context."""
     discovery: tuple[DiscoverySettings, ...] = ()
-    """More clusters, found in those above."""
+    """Find more clusters through Cluster API or Argo CD."""
     prune: PruneSettings = Field(default_factory=PruneSettings)
     copy_sources: tuple[str, ...] = ()
     """CLUSTER/NAMESPACE/NAME globs of the Secrets that copy-from may read."""
     default_namespace: NamespaceName | None = None
-    """For Secrets that name no namespace. Unset: such a Secret is an error."""
+    """The namespace of Secrets that name none. Without it, they are errors."""
     create_namespaces: bool = False
     """Create a missing namespace instead of waiting for it."""
     restart_workloads: bool = False
-    """Let the `restart` annotation roll workloads."""
+    """Let the `restart` annotation restart workloads."""
     allow_plaintext: bool = False
     """Accept values that were not encrypted."""
     kustomize: KustomizeSettings = Field(default_factory=KustomizeSettings)
     request_timeout: Duration = Field(default="20s", validate_default=True)
-    """The timeout of a request to an API server."""
+    """How long to wait for an API server or a credential plugin."""
     resync_interval: Duration = Field(default="10m", validate_default=True)
     """How often the daemon lists each cluster in full, in addition to watching it."""
     expiry_warning: Duration = Field(default="14d", validate_default=True)
     """Warn about a TLS certificate that expires within this time."""
     server: ServerSettings = Field(default_factory=ServerSettings)
     webhook: WebhookSettings | None = None
-    """Receive push webhooks from the git host. Off when absent."""
+    """Receive push webhooks from the git host."""
     high_availability: HighAvailabilitySettings | None = None
-    """Share the clusters among replicas, through Leases. Off when absent."""
+    """Share the clusters among replicas, through Leases."""
     rollout: RolloutSettings | None = None
-    """Move each commit through waves of clusters, and allow pins. Off when absent."""
+    """Move each commit through waves of clusters, and allow pins."""
     notifications: tuple[NotificationSettings, ...] = ()
     """Where the daemon sends notifications of holds, failures, outages and deletions."""
     commit_status: CommitStatusSettings | None = None
-    """Mark each commit on the git host with its outcome. Off when absent."""
+    """Mark each commit on the git host with its outcome."""
 
     @property
     def shared_keys(self) -> KeySettings:

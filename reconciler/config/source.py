@@ -27,12 +27,12 @@ class GitHubAppSettings(Section):
     key_file: File
     """The app's private key."""
     api_url: HttpUrl | None = None
-    """Default: the API of the GitHub in `source.url`, or `commit_status.api_url` for statuses."""
+    """GitHub's API. Default: derived from `source.url`; for statuses, `commit_status.api_url`."""
 
 
 class AuthSettings(Section):
     ssh_key_file: File | None = None
-    """Private key for an ssh URL."""
+    """Private key for an ssh URL, without a passphrase."""
     known_hosts_file: File | None = None
     """Host keys to trust for an ssh URL. Default: ssh's own files."""
     username: str | None = None
@@ -42,12 +42,12 @@ class AuthSettings(Section):
     ca_file: File | None = None
     """Certificate authorities to trust for an https URL."""
     github_app: GitHubAppSettings | None = None
-    """Log in to an https URL as this app, in place of `token_file`."""
+    """Log in to an https URL as a GitHub App, instead of with `token_file`."""
 
 
 class VerifySettings(Section):
     allowed_signers_file: File | None = None
-    """SSH keys that may sign commits, in the format of ssh-keygen's allowed signers."""
+    """SSH keys that may sign commits, in ssh-keygen's allowed signers format."""
     pgp_keyring_file: File | None = None
     """Exported PGP public keys that may sign commits."""
 
@@ -60,7 +60,7 @@ class VerifySettings(Section):
 
 class SourceSettings(Section):
     url: str | None = None
-    """An https or ssh URL, or a local repo's path. Unset: the config file's folder, as it is."""
+    """An https or ssh URL, or a local repo's path. Default: the files beside the config."""
     ref: str | None = None
     """Branch, tag or commit. Default: the remote's HEAD."""
     path: RepoPath = ""
@@ -70,10 +70,10 @@ class SourceSettings(Section):
     timeout: Duration = Field(default="2m", validate_default=True)
     """The timeout of one fetch."""
     ignore: tuple[str, ...] = ()
-    """Files to leave out, as .gitignore patterns from `path`."""
+    """Files to leave out, as .gitignore patterns relative to `path`."""
     auth: AuthSettings = Field(default_factory=AuthSettings)
     verify: VerifySettings | None = None
-    """Accept only signed commits. Off when absent."""
+    """Accept only signed commits."""
 
     @field_validator("url")
     @classmethod

@@ -75,15 +75,16 @@ def test_the_manual_has_every_field_with_its_default():
             return json.dumps(field.default)
         return field.default if isinstance(field.default, str) else ""
 
-    rows = re.findall(
-        r"^\| `(.+?)` \| `?(.*?)`? ?\|", read("docs/reference/configuration.md"), re.M
-    )
-    assert dict(rows) == {path: shown(field) for path, field in fields_of(Settings)}
+    page = read("docs/reference/configuration.md")
+    rows = re.findall(r"^\|`(.+?)`\|(.*?)\|`?(.*?)`?\|", page, re.M)
+    repeated = tuple(path for path, kind, _ in rows if kind.startswith("like "))
+    fields = {path: shown(it) for path, it in fields_of(Settings) if not path.startswith(repeated)}
+    assert fields.items() <= {(path, default) for path, _, default in rows}
 
 
 def test_the_manual_has_every_annotation():
     section = read("docs/reference/definitions.md").split("## Annotations")[1].split("\n## ")[0]
-    names = re.findall(r"^\| `(.+?)`", section, re.M)
+    names = re.findall(r"^\| ?`(.+?)`", section, re.M)
     assert sorted(PREFIX + name for name in names) == sorted(steering.ANNOTATIONS)
 
 
@@ -127,5 +128,5 @@ def test_the_manual_has_every_limit():
     }
     units, page = {"": 1, "s": 1, "KiB": 1024, "MiB": limits.MIB}, read("docs/reference/limits.md")
     for row, value in actual.items():
-        number, unit = re.search(rf"^\| {row}.* \| ([\d,]+) ?(\w*) \|", page, re.M).groups()
+        number, unit = re.search(rf"^\| ?{row}.*\| ?([\d,]+) ?(\w*) ?\|", page, re.M).groups()
         assert int(number.replace(",", "")) * units[unit] == value, row

@@ -35,7 +35,7 @@ def examples(is_wanted):
 def commands(page):
     scripts = "".join(fenced(page, "sh")).replace("\\\n", " ")
     for line in [*scripts.split("\n"), *spans(page)]:
-        if line.startswith("reconcile "):
+        if line.startswith("reconcile ") and " [--" not in line:  # A synopsis is generated.
             yield shlex.split(re.split(r" [|&>#]", line)[0])[1:]
 
 
@@ -100,7 +100,7 @@ def test_the_table_of_json_fields_is_complete():
         ("Cluster", document["clusters"]),
         ("Secret", [*secrets, change_to_document(change("app/db", **rare))]),
     ):
-        cells = re.search(rf"^\| {row} \|(.*)\|(.*)\|$", page, re.M).groups()
+        cells = re.search(rf"^\| ?{row} ?\|(.*)\|(.*)\|$", page, re.M).groups()
         always, sometimes = (set(re.findall(r"`(\w+)`", cell)) for cell in cells)
         assert always == set.intersection(*map(set, objects))
         assert always | sometimes == set.union(*map(set, objects))
@@ -115,5 +115,7 @@ def test_the_sample_explanation_is_what_the_command_prints(project, cluster):
     project.apply()
     cluster.edit_secret(project.namespace, "db", {"password": "3"})
     printed = project.run("explain", f"{project.namespace}/db").stdout
-    (sample,) = [it for it in fenced("docs/reference/cli.md", "text") if it.startswith("Cluster: ")]
+    (sample,) = [
+        it for it in fenced("docs/reference/definitions.md", "text") if it.startswith("Cluster: ")
+    ]
     assert sample in printed.replace(project.namespace, "app")

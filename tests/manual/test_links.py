@@ -7,7 +7,8 @@ from tests.manual.pages import PAGES, ROOT, fenced, spans, tokens
 
 
 def anchors(page):
-    titles = (text.content for it, text in pairwise(tokens(page)) if it.type == "heading_open")
+    headings = (text for it, text in pairwise(tokens(page)) if it.type == "heading_open")
+    titles = ("".join(part.content for part in it.children) for it in headings)
     return {re.sub(r"[^\w\- ]", "", title.lower()).replace(" ", "-") for title in titles}
 
 

@@ -118,7 +118,7 @@ def test_the_metrics_are_those_of_the_manual_and_name_no_secret(scenario, projec
         if not sample.name.startswith("process_")
     }
     section = MANUAL.read_text().split("\n## Metrics\n")[1].split("\n## ")[0]
-    rows = re.findall(r"(?m)^\| `(\w+)` \|([^|]*)\|", section)
+    rows = re.findall(r"(?m)^\| ?`(\w+)` ?\|([^|]*)\|", section)
     rows = [it for it in rows if not it[0].startswith("wave_")]  # Served only with a rollout.
     assert served == {name: set(re.findall(r"`(\w+)`", labels)) for name, labels in rows}
     assert scenario.namespace not in text

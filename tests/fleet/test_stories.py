@@ -1,4 +1,4 @@
-"""The two recipes of docs/reference/fleet.md, end to end under the daemon."""
+"""The two examples of copies of docs/reference/fleet.md, end to end under the daemon."""
 
 from sandbox.client import secret_manifest, secret_path, unique
 from tests.fleet.helpers import (

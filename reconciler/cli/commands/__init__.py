@@ -21,8 +21,8 @@ def _print_version(context: click.Context, _: click.Parameter, asked: bool) -> N
 @click.group(
     cls=Group, invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]}
 )
-@click.option("--once", is_flag=True, help="Preview one pass; with --apply, write it.")
-@click.option("--watch", is_flag=True, help="Preview the working tree again at every save.")
+@click.option("--once", is_flag=True, help="Run once and exit, instead of as a daemon.")
+@click.option("--watch", is_flag=True, help="Preview your local files whenever you save one.")
 @flags()
 @click.option(
     "--version",
@@ -67,7 +67,7 @@ def main(context: click.Context, /, once: bool, watch: bool, **_: object) -> Non
 def completion(shell: str) -> None:
     """Print the script for shell completion.
 
-    For example, in ~/.bashrc: eval "$(reconcile completion bash)"
+    For example, add this to ~/.bashrc: eval "$(reconcile completion bash)"
     """
     from click.shell_completion import get_completion_class
 

@@ -9,12 +9,14 @@ from reconciler.cli.options import Options, flags
 
 
 @click.command()
-@click.option("--path", metavar="DIR", help="Where this cluster's Secrets start in the repo.")
+@click.option("--path", metavar="DIR", help="This cluster's folder, if the repo has several.")
 @flags("cluster", "output")
 def init(path: str | None, **_: object) -> None:
     """Write a reconciler.yaml for this folder or repo.
 
-    --cluster names the cluster and its kube context. Default: the current context.
+    It detects Flux, Argo CD and kustomize, and uses the current kube context unless --cluster
+    names another. If needed, it also creates .sops.yaml and an age key, and sets up git's merge
+    driver. It overwrites no file.
     """
 
     def work(options: Options) -> int:
@@ -26,7 +28,7 @@ def init(path: str | None, **_: object) -> None:
 
 
 _LAYER = click.option(
-    "--layer", metavar="PATH", help="Only this layer, or this folder of one, as layer paths are."
+    "--layer", metavar="PATH", help="Edit this layer, or this folder inside a layer."
 )
 
 
@@ -37,7 +39,7 @@ _LAYER = click.option(
     "--from-file",
     type=click.Path(dir_okay=False, path_type=Path),
     metavar="FILE",
-    help="Take the value from this file, exactly.",
+    help="Use this file's exact bytes as the value.",
 )
 @click.option(
     "--generate",
@@ -49,7 +51,7 @@ _LAYER = click.option(
 )
 @_LAYER
 @click.option(
-    "--type", "kind", metavar="TYPE", help="Of a new Secret, such as tls or docker-registry."
+    "--type", "kind", metavar="TYPE", help="A new Secret's type, such as tls or docker-registry."
 )
 @flags("worktree", "cluster", "output")
 def set_(
@@ -63,7 +65,7 @@ def set_(
 ) -> None:
     """Set one key of a Secret in this checkout. Needs no private key.
 
-    The value comes from stdin, less one final newline, or from a hidden prompt.
+    By default, the value is read from a hidden prompt or from stdin. One final newline is removed.
     """
     if click.get_current_context().args:  # Click's own message would repeat the value.
         raise click.UsageError("A value cannot be an argument. Pipe it in, or use --from-file.")
@@ -131,9 +133,10 @@ def merge(versions: tuple[Path, Path, Path], path: str, **_: object) -> None:
 @click.argument("paths", nargs=-1, type=click.Path(path_type=Path), metavar="[PATH]...")
 @flags("worktree", "output")
 def rekey(paths: tuple[Path, ...], **_: object) -> None:
-    """Bring encrypted files to the recipients of .sops.yaml. Changes no value.
+    """Encrypt files again for the recipients in .sops.yaml. Changes no value.
 
-    A file that loses a recipient gets a new data key. The values that they still know are listed.
+    A file that loses a recipient gets a new data key. The output lists the values that former
+    recipients still know.
     """
 
     def work(options: Options) -> int:
@@ -149,7 +152,7 @@ def rekey(paths: tuple[Path, ...], **_: object) -> None:
 @click.option(
     "--into",
     metavar="FOLDER",
-    help="A folder in a layer, written as layer paths are. Default: the cluster's own layer.",
+    help="A layer, or a folder inside one. Default: the cluster's own layer.",
 )
 @flags("worktree", "cluster", "output")
 def import_(secrets: tuple[str, ...], into: str | None, **_: object) -> None:

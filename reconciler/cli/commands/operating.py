@@ -10,8 +10,12 @@ from reconciler.cli.options import Options, flags
 
 
 @click.command()
-@click.option("--delete", is_flag=True, help="Delete the managed Secrets too.")
-@click.option("--base", metavar="REF", help="A commit whose config still has the cluster.")
+@click.option("--delete", is_flag=True, help="Delete the Secrets, instead of leaving them.")
+@click.option(
+    "--base",
+    metavar="REF",
+    help="If the cluster has left the config, a commit that still lists it.",
+)
 @flags("apply", *SOURCE_FLAGS, "cluster", "output", "exit_code", "allow", "plan", "verbose")
 def release(delete: bool, base: str | None, **_: object) -> None:
     """Stop managing a cluster's Secrets. Only previews without --apply."""
@@ -25,15 +29,17 @@ def release(delete: bool, base: str | None, **_: object) -> None:
 
 
 @click.command()
-@click.option("--url", help="The daemon's address. Default: server.listen of the config.")
+@click.option(
+    "--url", metavar="URL", help="The daemon's address. Default: server.listen of the config."
+)
 @click.option(
     "--token-file",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="A file with the token of server.token_file.",
+    help="A file with the daemon's token, if it requires one.",
 )
 @click.option("--wait", metavar="COMMIT", help="Wait until the chosen clusters have this commit.")
 @click.option(
-    "--healthy", is_flag=True, help="With --wait, also wait for the changed Secrets' workloads."
+    "--healthy", is_flag=True, help="With --wait, also wait until the workloads are healthy."
 )
 @click.option(
     "--timeout",
@@ -64,7 +70,7 @@ def status(
 
 @click.group()
 def rollout() -> None:
-    """Show or steer the waves that a commit moves through."""
+    """Show or control the waves that a commit moves through."""
 
 
 _WAVE = click.option("--wave", metavar="NAME", help="The wave. Optional if there is only one.")
@@ -84,7 +90,8 @@ def rollout_status(**_: object) -> None:
 def promote(wave: str | None, commit: str | None, **_: object) -> None:
     """Move a commit into a wave. Only previews without --apply.
 
-    Without COMMIT, approves the one that has passed the wave before. With it, skips the gates.
+    Without COMMIT, this approves the commit that passed the previous wave. Naming a commit skips
+    the earlier waves.
     """
     _run_rollout("promote", wave, commit)
 
@@ -94,7 +101,7 @@ def promote(wave: str | None, commit: str | None, **_: object) -> None:
 @click.argument("commit")
 @flags("apply", "output")
 def pin(wave: str | None, commit: str, **_: object) -> None:
-    """Hold a wave at a commit, as for a rollback. Only previews without --apply."""
+    """Keep a wave at a commit, such as to roll back. Only previews without --apply."""
     _run_rollout("pin", wave, commit)
 
 

@@ -10,7 +10,7 @@ from reconciler.cli.options import Options, flags
 @click.argument("secret", metavar="NS/NAME")
 @flags(*SOURCE_FLAGS, *CLUSTER_FLAGS, "output")
 def explain(secret: str, **_: object) -> None:
-    """Say why a Secret is on each cluster, or why it is not."""
+    """Show why each cluster gets a Secret or not, and which file supplies each key."""
 
     def work(options: Options) -> int:
         from reconciler.cli.inspect import run_explain
@@ -35,7 +35,7 @@ def check(strict: bool, **_: object) -> None:
 
 
 @click.command()
-@click.option("--base", required=True, metavar="REF", help="The branch to be merged into.")
+@click.option("--base", required=True, metavar="REF", help="The branch that you will merge into.")
 @flags("worktree", *CLUSTER_FLAGS, "output", "exit_code", "verbose")
 def diff(base: str, **_: object) -> None:
     """Show what this checkout changes. Needs no cluster and no keys."""
@@ -53,7 +53,7 @@ def diff(base: str, **_: object) -> None:
 @click.argument("key")
 @flags(*SOURCE_FLAGS, "cluster")
 def get(secret: str, key: str, **_: object) -> None:
-    """Print the value that git wants for one key, exactly."""
+    """Print one key's final value in git, with no newline added. Needs a private key."""
 
     def work(options: Options) -> int:
         from reconciler.cli.edit import run_get
@@ -65,10 +65,14 @@ def get(secret: str, key: str, **_: object) -> None:
 
 @click.command()
 @click.argument("secret", required=False, metavar="[NS/NAME]")
-@click.option("--older-than", metavar="AGE", help="Only values unchanged for so long, such as 90d.")
-@click.option("--expiring", metavar="TIME", help="Only certificates that expire within this time.")
+@click.option("--older-than", metavar="AGE", help="List only values older than this, such as 90d.")
 @click.option(
-    "--exposed-to", metavar="RECIPIENT", help="Only values that this name or key can know."
+    "--expiring", metavar="TIME", help="List only certificates that expire within this time."
+)
+@click.option(
+    "--exposed-to",
+    metavar="RECIPIENT",
+    help="List only values that this recipient could have read.",
 )
 @click.option("--exit-code", is_flag=True, help="Exit with 3 if any key is listed.")
 @click.option(

@@ -19,7 +19,7 @@ from tests.definitions.repos import snapshot
 def test_every_name_that_the_docs_offer_can_be_imported():
     page = (Path(__file__).parents[2] / "docs/architecture.md").read_text()
     section = page.partition("\n## Python names that we offer\n")[2].partition("\n## ")[0]
-    rows = re.findall(r"^\| `(reconciler[\w.]*)` \| (.*) \|$", section, re.MULTILINE)
+    rows = re.findall(r"^\| ?`(reconciler[\w.]*)` ?\|(.*)\|$", section, re.MULTILINE)
     assert len(rows) > 10
     for path, names in rows:
         module = import_module(path)

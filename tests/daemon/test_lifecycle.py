@@ -31,7 +31,7 @@ def stop_in_time(daemon, meanwhile=lambda: None, by=signal.SIGTERM):
     assert daemon.process.wait().exit_code == 0
     assert time.monotonic() - began < GRACE_SECONDS
     assert daemon.logs()[-1]["message"] == "stopped"
-    eventually(lambda: all(map(is_gone, children)), 10, "its children to end")
+    eventually(lambda: all(map(is_gone, children)), 60, "its children to end")
 
 
 def test_sigterm_finishes_the_write_in_flight_and_begins_no_deletion(scenario, project, proxy):

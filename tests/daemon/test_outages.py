@@ -139,7 +139,7 @@ def test_outages_and_reloads_leave_no_threads_or_sockets_behind(scenario, projec
         assert process.num_fds() <= descriptors + 2, process.net_connections()
         return True
 
-    eventually(is_as_before, 20)
+    eventually(is_as_before)
 
 
 def test_credentials_are_renewed_on_change_and_on_401(scenario, project, proxy):

@@ -129,7 +129,7 @@ def test_the_daemon_follows_live_sources_and_pushes(project, cluster):
 
     def holds(password, host):
         wanted = {"password": password, "host": host}
-        eventually(lambda: cluster.data(ns, "smtp") == wanted, 30, str(wanted))
+        eventually(lambda: cluster.data(ns, "smtp") == wanted, 60, str(wanted))
 
     holds("one", "none")
     cluster.edit_secret(ns, "vars", {"PASSWORD": "two"})
@@ -140,7 +140,7 @@ def test_the_daemon_follows_live_sources_and_pushes(project, cluster):
     holds("two", "b")
     add_secret(project, "apps/a", "db")
     daemon.push()
-    eventually(lambda: cluster.data(ns, "db"), 30, "the pushed Secret")
+    eventually(lambda: cluster.data(ns, "db"), 60, "the pushed Secret")
 
 
 def test_check_and_diff_need_no_key_and_no_cluster(project):

@@ -51,7 +51,7 @@ def test_a_key_that_is_held_as_in_use_does_not_block_a_wave(apps):
     template = {"metadata": {"labels": {"app": "web"}}, "spec": pod}
     create_workload(apps.cluster, staging, "web", "db", template=template, replicas=0)
     project.write("base/db.yaml", project.secret("db", {"renamed": "one"}, namespace=None))
-    eventually(lambda: states(project.apply()) == ["current"] * 3, 10)
+    eventually(lambda: states(project.apply()) == ["current"] * 3)
     assert apps.cluster.data(staging, "db") == {"password": "one", "renamed": "one"}
     assert apps.cluster.data(apps.namespaces["prod"], "db") == {"renamed": "one"}
 
@@ -65,11 +65,11 @@ def test_a_bad_value_is_stopped_by_a_workload_that_uses_only_its_copy(apps):
     }
     copy = project.secret("copy", namespace=None, annotations=annotations)
     project.write("staging/copy.yaml", copy)
-    eventually(lambda: states(project.apply()) == ["current"] * 3, 10)
+    eventually(lambda: states(project.apply()) == ["current"] * 3)
     create_workload(apps.cluster, staging, "web", "copy")
     eventually(lambda: apps.kubelet.running(staging))
     apps.commit("bad")
-    eventually(lambda: "Deployment/web" in (wave(project.apply(), "staging")["reason"] or ""), 10)
+    eventually(lambda: "Deployment/web" in (wave(project.apply(), "staging")["reason"] or ""))
     assert apps.passwords() == ["bad", "one", "one"]
 
 
@@ -104,6 +104,6 @@ def test_an_old_broken_file_does_not_get_a_reverted_value_tried_again(apps):
     assert apps.rollout("promote", "--wave", "canary", good, "--apply").exit_code == 0
     create_workload(apps.cluster, apps.namespaces["staging"], "web", "db")
     apps.commit("bad")
-    eventually(lambda: states(project.apply())[0] == "reverted", 10)
+    eventually(lambda: states(project.apply())[0] == "reverted")
     apps.commit("unrelated", "api")
     assert "is not tried" in wave(project.apply(), "staging")["reason"]

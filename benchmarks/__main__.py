@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import access, follow, one_shot, resident, rollout
+from benchmarks import access, follow, kustomize, one_shot, resident, rollout
 from benchmarks.measure import HEADER
 from tests.support.environment import hermetic
 
@@ -21,6 +21,7 @@ GROUPS = {
     "fleet": resident.fleet,
     "rollout": rollout.waves,
     "follow": follow.flux_tree,
+    "kustomize": kustomize.one_file_push,
     "access": access.off_boarding,
 }
 

@@ -67,7 +67,7 @@ class Corpus:
     def add(self, texts):
         """Commits other files beside the Secrets."""
         for file, text in texts.items():
-            file.parent.mkdir(exist_ok=True)
+            file.parent.mkdir(parents=True, exist_ok=True)
             file.write_text(text)
         self._git("add", "--all")
         self._git("commit", "--quiet", "--message=Add files")

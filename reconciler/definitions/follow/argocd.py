@@ -11,12 +11,12 @@ from reconciler.definitions.contents import KUSTOMIZATION_NAMES, Contents
 from reconciler.definitions.files import join
 from reconciler.definitions.follow import argocd_sources
 from reconciler.definitions.follow.applicationsets import ArgoCluster, expand
-from reconciler.definitions.follow.builds import Built, Request
 from reconciler.definitions.follow.handover import ARGO_TOOL
 from reconciler.definitions.follow.repos import address
 from reconciler.definitions.follow.secrets import add_secrets
 from reconciler.definitions.follow.tree import FollowedLayer, Node, Tree
 from reconciler.definitions.follow.variables import Filled
+from reconciler.definitions.kustomize.built import Built, Request
 from reconciler.definitions.kustomize.fields import Broken, Field
 from reconciler.definitions.kustomize.resources import Body, Kind
 from reconciler.model.errors import Unreadable

@@ -9,8 +9,8 @@ from fnmatch import fnmatchcase
 from reconciler.definitions import detect
 from reconciler.definitions.contents import KUSTOMIZATION_NAMES
 from reconciler.definitions.files import Files, join
-from reconciler.definitions.follow.builds import Request
 from reconciler.definitions.follow.tree import IS_MANIFEST
+from reconciler.definitions.kustomize.built import Request
 from reconciler.definitions.kustomize.fields import Field
 from reconciler.definitions.kustomize.merging import merge
 from reconciler.definitions.kustomize.options import BuildOptions, Edit

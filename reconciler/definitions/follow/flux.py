@@ -14,7 +14,6 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from reconciler.definitions.contents import Contents, Fault
-from reconciler.definitions.follow.builds import Built
 from reconciler.definitions.follow.flux_apply import with_blanks_filled, with_metadata
 from reconciler.definitions.follow.flux_artifacts import (
     ARTIFACT,
@@ -44,6 +43,7 @@ from reconciler.definitions.follow.secrets import add_secrets
 from reconciler.definitions.follow.sourceignore import SourceIgnore, read_ignore
 from reconciler.definitions.follow.tree import FollowedLayer, Node, Tree
 from reconciler.definitions.follow.variables import Filled, Variables
+from reconciler.definitions.kustomize.built import Built
 from reconciler.definitions.kustomize.fields import Broken, Field
 from reconciler.definitions.kustomize.resources import CONFIG_MAP, Body, Kind
 from reconciler.model.errors import Problem

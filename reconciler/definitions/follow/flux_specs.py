@@ -8,7 +8,7 @@ from typing import NamedTuple
 from reconciler.config.load import DEFAULT_NAME
 from reconciler.definitions.contents import KUSTOMIZATION_NAMES
 from reconciler.definitions.files import Files, join
-from reconciler.definitions.follow.builds import Request
+from reconciler.definitions.kustomize.built import Request
 from reconciler.definitions.kustomize.fields import Field
 from reconciler.definitions.kustomize.options import BuildOptions, Edit
 from reconciler.definitions.kustomize.resources import Body

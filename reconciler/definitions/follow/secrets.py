@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from reconciler.definitions.contents import Claim, Contents, Fault, sealed_contents
 from reconciler.definitions.detect import claim_of, has_sealed_identity
-from reconciler.definitions.follow.builds import Built
 from reconciler.definitions.follow.handover import Handover, Tool, read_handover
 from reconciler.definitions.follow.tree import Node, Tree
 from reconciler.definitions.follow.variables import Filled, first_unresolved
+from reconciler.definitions.kustomize.built import Built
 from reconciler.definitions.kustomize.output import MERGE_NOTE, document_of
 from reconciler.definitions.kustomize.resources import Body, Resource
 from reconciler.definitions.manifest import define

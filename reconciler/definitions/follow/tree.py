@@ -7,8 +7,9 @@ from reconciler.config.fleet import LayerSettings
 from reconciler.config.settings import Settings
 from reconciler.definitions.contents import Claim, Contents, Definition, Fault
 from reconciler.definitions.files import Files
-from reconciler.definitions.follow.builds import Builds, Built, Request
+from reconciler.definitions.follow.builds import Builds
 from reconciler.definitions.follow.repos import ThisRepo
+from reconciler.definitions.kustomize.built import Built, Request
 from reconciler.definitions.kustomize.fields import Broken, Field
 from reconciler.definitions.kustomize.output import REMOTE_NOTE
 from reconciler.definitions.kustomize.resources import Kind, Resource

@@ -97,10 +97,13 @@ class Build:
         self.reader.steps.spend()
         self.reader.visits.spend(sum(map(len, kustomization.lists.values())))
         self._configurations += ((each, folder) for each in kustomization.entries("configurations"))
-        self._vars += kustomization.entries("vars")
+        if variables := kustomization.entries("vars"):
+            self._vars += variables
+            self.reader.trace.always_reach()
         self._add_resources(kustomization, resources)
         self._generate(kustomization, resources)
-        for entry in kustomization.entries("components"):
+        for entry in self._steps(kustomization, "components"):
+            self.reader.trace.always_run()
             with _may_change_any(resources):
                 if self._skips_remote(entry, resources):
                     continue
@@ -110,14 +113,18 @@ class Build:
                 self._accumulate(component, resources)
         self._transform(kustomization, resources)
 
+    def _steps(self, kustomization: Kustomization, *lists: str) -> Iterator[Field]:
+        return self.reader.trace.steps(lists[0], kustomization.entries(*lists))
+
     def _add_resources(self, kustomization: Kustomization, resources: ResourceSet) -> None:
         reader = self.reader
-        for entry in kustomization.entries("resources", "bases"):
+        for entry in self._steps(kustomization, "resources", "bases"):
             with _may_add(resources):
                 if self._skips_remote(entry, resources):
                     continue
                 if reader.is_file(path := entry.path(kustomization.folder)):
                     for resource in resources_in(path, reader.manifests(path), resources, reader):
+                        reader.trace.created(resource)
                         resources.add(resource)
                     continue
                 base = reader.kustomization_in(path, entry)
@@ -131,23 +138,26 @@ class Build:
     def _generate(self, kustomization: Kustomization, resources: ResourceSet) -> None:
         if kustomization.entries("configMapGenerator"):
             self.reader.kinds.add(CONFIG_MAP.name)
-        for entry in kustomization.lists.get(_GENERATORS.get(self.reader.kind.name, ""), ()):
+        field = _GENERATORS.get(self.reader.kind.name, "")
+        for entry in self.reader.trace.steps(field, kustomization.lists.get(field, ())):
             with _may_change_any(resources):
                 generate(entry, kustomization, resources, self.reader)
         for entry in kustomization.entries("helmCharts", "helmChartInflationGenerator"):
             self._skip_chart(entry, resources)
-        for entry in _inline_first(kustomization.entries("generators")):
+        generators = _inline_first(kustomization.entries("generators"))
+        for entry in self.reader.trace.steps("generators", generators):
             with _may_change_any(resources):
                 if self._skips_remote(entry, resources):
                     continue
-                for generator in self._plugins(entry, kustomization.folder, resources):
+                plugins = self._plugins(entry, kustomization.folder, resources)
+                for generator in self.reader.trace.steps("document", plugins):
                     with _may_change_any(resources):
                         self._run_generator(generator, entry, kustomization.folder, resources)
 
     def _plugins(self, entry: Field, folder: str, resources: ResourceSet) -> list[Field]:
         plugins = self.reader.configuration(entry, folder)
         if not plugins and not entry.is_inline():
-            resources.note_blank(entry.path(folder))
+            self.reader.note_blank(entry.path(folder), resources)
         return plugins
 
     def _run_generator(
@@ -169,6 +179,7 @@ class Build:
         if self.reader.options.skips_remote:
             self.reader.skipped[entry.file] = None
             resources.has_remote = True
+            self.reader.trace.always_reach()
         else:
             resources.report(PendingFault(entry.error(_HELM).problem, opaque=True))
 
@@ -198,15 +209,15 @@ class Build:
 
     def _transform(self, kustomization: Kustomization, resources: ResourceSet) -> None:
         reader, folder = self.reader, kustomization.folder
-        for entry in kustomization.entries("patchesStrategicMerge"):
+        for entry in self._steps(kustomization, "patchesStrategicMerge"):
             with _may_change_any(resources):
                 Patcher(entry, folder, resources, reader).strategic_merge()
-        for entry in kustomization.entries("patches"):
+        for entry in self._steps(kustomization, "patches"):
             with _may_change_any(resources):
                 Patcher(entry.only(*_PATCH_FIELDS), folder, resources, reader).patch()
         self._rename(kustomization, resources)
         self._mark(kustomization, resources)
-        for entry in kustomization.entries("patchesJson6902"):
+        for entry in self._steps(kustomization, "patchesJson6902"):
             with _may_change_any(resources):
                 Patcher(entry.only(*_PATCH_FIELDS), folder, resources, reader).patch(
                     remembers_name=False
@@ -214,9 +225,12 @@ class Build:
         for entry in kustomization.entries("replacements"):
             with _may_change_any(resources):
                 self._replace(entry, folder, resources)
-        for entry in _inline_first(kustomization.entries("transformers")):
+        transformers = _inline_first(kustomization.entries("transformers"))
+        for entry in reader.trace.steps("transformers", transformers):
+            reader.trace.always_run()
             with _may_change_any(resources):
-                for transformer in self._plugins(entry, folder, resources):
+                plugins = self._plugins(entry, folder, resources)
+                for transformer in reader.trace.steps("document", plugins):
                     self._run_transformer(transformer, entry, folder, resources)
 
     def _rename(self, kustomization: Kustomization, resources: ResourceSet) -> None:
@@ -295,11 +309,13 @@ class Build:
         kind = _builtin_kind(transformer)
         if kind == "PatchTransformer":
             Patcher(transformer, folder, resources, self.reader).patch()
-        elif kind == "PatchJson6902Transformer" and not aims_at(
+            return
+        self.reader.trace.always_run()
+        if kind == "PatchJson6902Transformer" and not aims_at(
             transformer["target"], self.reader.kind
         ):
             return
-        elif kind == "ReplacementTransformer":
+        if kind == "ReplacementTransformer":
             for replacement in transformer["replacements"]:
                 self._replace(replacement, folder, resources)
         elif kind in _MARKERS:

@@ -50,6 +50,7 @@ def generate(
     except Broken as error:  # Its namespace and behavior are in doubt.
         resources.report(PendingFault(error.problem, opaque=True), resources.named(name))
         return
+    reader.trace.created(resource)
     try:
         resource.body = {**resource.body, "data": _data(entry, kustomization, resource, reader)}
     except Broken as error:
@@ -171,6 +172,7 @@ def absorb(new: Resource, resources: ResourceSet, reader: Reader) -> None:
         if reader.options.is_followed and new.behavior == "merge":
             _drop_string_data(matches[0], new, reader)
         _combine(matches[0], new)
+        reader.trace.merged(matches[0], new)
         return
     if matches:
         resources.clash([*matches, new])
@@ -189,7 +191,7 @@ def _drop_string_data(old: Resource, new: Resource, reader: Reader) -> None:
             f"merging drops the stringData of {old.file}, as kustomize does; "
             "to keep those keys, move them to `data`"
         )
-        reader.warnings[Problem.about(claim.name, new.file, message)] = None
+        reader.add_warning(Problem.about(claim.name, new.file, message))
     old.body = {key: value for key, value in old.body.items() if key != "stringData"}
 
 

@@ -32,6 +32,7 @@ def run_ksops(generator: Field, folder: str, resources: ResourceSet, reader: Rea
         raise generator.error("needs `files` or `secretFrom`")
     output = resources.new_set()  # The Secrets of one generator never merge into each other.
     for resource in _resources(generator, folder, output, reader):
+        reader.trace.created(resource)
         _take_options(resource, output)
         output.add(resource)
     for gap in output.gaps:
@@ -45,7 +46,7 @@ def run_ksops(generator: Field, folder: str, resources: ResourceSet, reader: Rea
 def _resources(
     generator: Field, folder: str, output: ResourceSet, reader: Reader
 ) -> Iterator[Resource]:
-    for entry in generator["files"]:
+    for entry in reader.trace.steps("files", generator["files"]):
         try:
             found = reader.manifests(path := reader.locate(entry, folder))
             if found.empty and reader.kind == SECRET:
@@ -55,7 +56,8 @@ def _resources(
             output.report(PendingFault(error.problem, opaque=True))
         else:
             yield from resources_in(path, found, output, reader)
-    for entry in generator["secretFrom"] if reader.kind == SECRET else ():
+    described = generator["secretFrom"] if reader.kind == SECRET else ()
+    for entry in reader.trace.steps("secretFrom", described):
         reader.steps.spend()
         try:
             resource = _described(entry)

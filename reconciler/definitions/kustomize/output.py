@@ -1,25 +1,20 @@
-"""Turns a finished build into a layer's contents."""
+"""Runs a build, and settles the names, annotations and faults of its objects."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from reconciler.config.settings import Settings
 from reconciler.definitions.amendments.index import HASHED
 from reconciler.definitions.annotations import BEHAVIOR
 from reconciler.definitions.contents import (
-    KUSTOMIZATION_NAMES,
     Claim,
-    Contents,
     Document,
     Fault,
 )
 from reconciler.definitions.detect import claim_of
-from reconciler.definitions.files import Files, join
-from reconciler.definitions.kustomize import budget, name_hash
+from reconciler.definitions.kustomize import name_hash
 from reconciler.definitions.kustomize.build import Build
 from reconciler.definitions.kustomize.fields import Broken, Field
 from reconciler.definitions.kustomize.kustomization import Kustomization
-from reconciler.definitions.kustomize.options import BuildOptions
 from reconciler.definitions.kustomize.reader import Reader
 from reconciler.definitions.kustomize.resources import (
     SECRET,
@@ -30,7 +25,6 @@ from reconciler.definitions.kustomize.resources import (
     size_of,
 )
 from reconciler.definitions.kustomize.targets import as_text
-from reconciler.definitions.manifest import define
 from reconciler.model.errors import Code, Problem, Unreadable, describe
 from reconciler.model.identity import is_namespace_name
 from reconciler.model.value import text_of
@@ -58,30 +52,6 @@ class Output:
     left_alone: tuple[Resource, ...] = ()  # Merges into what a chart or remote base defines.
 
 
-def read_kustomization(folder: str, files: Files, settings: Settings) -> Contents:
-    """Builds the folder's kustomization. Errors are returned as faults, and never raised."""
-    reader = Reader(files, BuildOptions(skips_remote=settings.kustomize.remote == "skip"))
-    entry = Field(join(folder, KUSTOMIZATION_NAMES[0]), "the layer", None)
-    output = run_build(
-        lambda: reader.kustomization_in(folder, entry), entry, reader, settings.kustomize.name_hash
-    )
-    defined = define(map(document_of, output.resources), allow_plaintext=settings.allow_plaintext)
-    notes = (Problem(file, REMOTE_NOTE, Code.NOTE) for file in reader.skipped)
-    merges = [(it.file, claim) for it in output.left_alone if (claim := claim_of(it.body))]
-    return replace(
-        defined,
-        faults=(*output.faults, *defined.faults),
-        warnings=(
-            *reader.warnings,
-            *defined.warnings,
-            *notes,
-            *(Problem.about(claim.name, file, MERGE_NOTE, Code.NOTE) for file, claim in merges),
-        ),
-        reached=frozenset(reader.reached),
-        left_alone={claim: MERGE_NOTE for _, claim in merges},
-    )
-
-
 def run_build(
     find_top: Callable[[], Kustomization], entry: Field, reader: Reader, hashes: bool | None
 ) -> Output:
@@ -100,7 +70,6 @@ def run_build(
 def _output(
     resources: ResourceSet, faults: list[PendingFault], reader: Reader, hashes: bool | None
 ) -> Output:
-    value_bytes = budget.value_bytes()
     sound, left_alone = [], []
     claims: dict[Problem, dict[Claim, None]] = {}
     for resource in resources:
@@ -110,7 +79,7 @@ def _output(
             left_alone.append(resource)
             continue
         values = [v for section in SECTIONS for v in (resource.body.get(section) or {}).values()]
-        value_bytes.spend(sum(len(value) for value in values if isinstance(value, str)))
+        reader.output_bytes.spend(sum(len(value) for value in values if isinstance(value, str)))
         reader.visits.spend(size_of(resource.body))
         _settle_annotations(resource, resources)
         if not reader.options.is_followed:  # There a variable may still stand in the namespace.

@@ -69,6 +69,7 @@ class Patcher:
                 self._merge_by_name(self._decrypt(file), text_marks=False)
             return
         selected = select(target, self._resources, self._reader)
+        self._reader.trace.mark_targeted()
         try:
             file = self._open(given, inline=inline)
             if selected:
@@ -78,6 +79,8 @@ class Patcher:
         except Broken as error:
             if aims_at(target, self._kind):
                 self._resources.report(PendingFault(error.problem, opaque=bool(selected)), selected)
+        for resource in selected:
+            self._reader.trace.patched(resource, resource in self._resources)
 
     def _open(self, given: Field, *, inline: bool) -> PatchFile:
         file = PatchFile(given, self._folder, self._reader, inline=inline)
@@ -89,7 +92,7 @@ class Patcher:
         if self._locked:
             self._resources.report(self._locked)
         if not documents:
-            self._resources.note_blank(self._place.file)
+            self._reader.note_blank(self._place.file, self._resources)
         return documents
 
     def _changes_kind(self, documents: list[Any]) -> bool:
@@ -134,6 +137,7 @@ class Patcher:
                 )
             elif len(found := self._resources.find(id_of(patch))) == 1:
                 self._merge(found, self._with_text_marks(patch) if text_marks else patch)
+                self._reader.trace.patched(found[0], found[0] in self._resources, id_of(patch))
             elif found:
                 self._block(found, f"matches more than one {self._kind.name}; give it a `target`")
             elif not self._resources.has_sealed_names:
@@ -144,6 +148,7 @@ class Patcher:
         resources = self._resources
         namesakes = resources.named(id_of(patch).name)
         self._reader.visits.spend(len(namesakes))
+        self._reader.trace.note(id_of(patch))
         if (resources.gaps or resources.has_remote) and not namesakes:
             return
         fault = self._block(

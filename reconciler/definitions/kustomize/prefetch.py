@@ -25,8 +25,7 @@ class _Size(NamedTuple):
 def prefetch(top: Kustomization, reader: Reader) -> None:
     """Checks the limits and decrypts the files. The build reports any other error."""
     sizes: dict[str, _Size] = {}
-    manifests: list[str] = []
-    values: list[str] = []
+    manifests, values = reader.trace.manifests, reader.trace.values
 
     def measure(kustomization: Kustomization, above: tuple[str, ...]) -> _Size:
         file = kustomization.file
@@ -58,7 +57,8 @@ def prefetch(top: Kustomization, reader: Reader) -> None:
             )
         return sizes[file]
 
-    measure(top, ())
+    if not reader.trace.is_partial:
+        measure(top, ())
     reader.prefetch(manifests)
     unlock_values(reader.files, values)
 

@@ -13,13 +13,14 @@ from reconciler.definitions.kustomize import budget
 from reconciler.definitions.kustomize.fields import Broken, Field
 from reconciler.definitions.kustomize.kustomization import Kustomization, parse_kustomization
 from reconciler.definitions.kustomize.options import BuildOptions
-from reconciler.definitions.kustomize.resources import SECRET, Body, Kind
+from reconciler.definitions.kustomize.resources import SECRET, Body, Kind, ResourceSet
 from reconciler.definitions.kustomize.stores import (
     BATCH,
     decrypt_manifests,
     is_wrapped,
     parse_manifest,
 )
+from reconciler.definitions.kustomize.trace import Trace
 from reconciler.definitions.versions import Versions
 from reconciler.formats.yaml import load_documents
 from reconciler.model.errors import Code, Problem, Unreadable
@@ -99,9 +100,10 @@ def _unresolved(node: Any, reason: str) -> Any:
 
 
 class Reader:
-    def __init__(self, files: Files, options: BuildOptions) -> None:
+    def __init__(self, files: Files, options: BuildOptions, trace: Trace | None = None) -> None:
         self.files, self.options = files, options
         self.kind = SECRET
+        self.trace = trace or Trace()
         self.reached: set[str] = set()
         self.kinds: set[str] = set()  # Those that the reached files may hold.
         self.skipped: dict[str, None] = {}  # The files that list charts or remote bases.
@@ -110,7 +112,8 @@ class Reader:
         self.folders: dict[str, str] = {}
         self.warnings: dict[Problem, None] = {}
         self.steps, self.visits = budget.steps(), budget.visits()
-        self.value_bytes = budget.value_bytes()
+        self.value_bytes, self.output_bytes = budget.value_bytes(), budget.value_bytes()
+        self.budgets = self.steps, self.visits, self.value_bytes, self.output_bytes
         self._manifests: dict[str, Manifests] = {}
         self._failures: dict[tuple[str, Hashable], str] = {}
 
@@ -122,7 +125,17 @@ class Reader:
 
     def warn(self, file: str, message: str) -> None:
         if self.kind == SECRET:
-            self.warnings[Problem(file, message)] = None
+            self.add_warning(Problem(file, message))
+
+    def add_warning(self, warning: Problem) -> None:
+        self.warnings[warning] = None
+        self.trace.note(warning)
+
+    def note_blank(self, file: str, resources: ResourceSet) -> None:
+        """Notes a patch or plugin with no documents, which may once have changed any object."""
+        self.trace.is_divisible = False
+        for resource in resources:
+            resource.other_files[file] = None
 
     def is_file(self, path: str) -> bool:
         entry = self.entries[path] = self.files.snapshot.entries.get(path)
@@ -146,6 +159,7 @@ class Reader:
             raise self._absence(entry, folder, "has no kustomization.yaml; add one")
         if len(paths) > 1:
             raise Broken(paths[0], f"{paths[1]} is a kustomization too; keep one of them")
+        self.trace.read_steps_from(paths[0])
         return self._once(paths[0], "kustomization", lambda raw: parse_kustomization(paths[0], raw))
 
     def _kustomizations_in(self, folder: str) -> list[str]:
@@ -154,6 +168,7 @@ class Reader:
     def load(self, path: str, purpose: Hashable, compute: Callable[[bytes], T]) -> T:
         """Returns `compute` of a file's bytes, cached until the file changes."""
         self.steps.spend()
+        self.trace.read(path)
         return self._once(path, purpose, compute)
 
     def configuration(self, entry: Field, folder: str) -> list[Field]:
@@ -166,6 +181,7 @@ class Reader:
                 raise entry.error(f"cannot be read: {error}") from None
             return [Field(entry.file, entry.name, each) for each in found if each]
         path = self.locate(entry, folder)
+        self.trace.read_steps_from(path)
         return [Field(path, "", each) for each in self._once(path, "plain", load_documents) if each]
 
     def manifests(self, path: str) -> Manifests:
@@ -173,6 +189,8 @@ class Reader:
         found = self._manifests[path]
         self.reached.add(path)
         self.kinds |= found.kinds
+        self.trace.read(path)
+        self.trace.note(found.kinds)
         if self.kind != SECRET:
             found = self._other_objects(path, found)
         self.steps.spend(len(found.bodies) or 1)

@@ -17,6 +17,7 @@ from reconciler.model.marks import is_create_only
 from reconciler.model.value import text_of
 
 Body = Mapping[str, Any]  # May be shared with the cache: replace it, never change it.
+Key = tuple[str, int]  # The step that created an object, and a number within that step.
 
 SECTIONS = ("data", "stringData")
 
@@ -61,7 +62,8 @@ class Resource:
     merges_into_remote: bool = False  # Its base is in a chart or remote base, which is skipped.
     behavior: str = ""  # "merge" or "replace", while it has met nothing to merge into or replace.
     faults: list[PendingFault] = field(default_factory=list)
-    # What it became in each followed object, with the inputs. It lasts as long as the build does.
+    key: Key = ("", 0)
+    # What it became in each followed object, or in a plain layer (None), with the inputs.
     defined: dict[object, tuple[object, Contents]] = field(default_factory=dict)
     was_create_only: bool = False  # The patch that hands it over overwrites Flux's mark for that.
 
@@ -152,6 +154,9 @@ class ResourceSet:
     def __iter__(self) -> Iterator[Resource]:
         return iter(list(self._resources))
 
+    def __contains__(self, resource: Resource) -> bool:
+        return resource in self._resources
+
     def __len__(self) -> int:
         return len(self._resources)
 
@@ -215,11 +220,6 @@ class ResourceSet:
             self.gaps.append(fault)
         for resource in blocked:
             resource.block(fault)
-
-    def note_blank(self, file: str) -> None:
-        """Notes a patch or plugin with no documents, which may once have changed any object."""
-        for resource in self._resources:
-            resource.other_files[file] = None
 
     def block_all(self, fault: PendingFault) -> None:
         for resource in self._unblocked:

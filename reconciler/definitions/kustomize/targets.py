@@ -29,6 +29,8 @@ def select(
     name, namespace = _pattern(target["name"]), _pattern(target["namespace"])
     labels = _selector(target["labelSelector"])
     annotations = _selector(target["annotationSelector"])
+    if target["labelSelector"] or target["annotationSelector"]:
+        reader.trace.always_run()
     text = target["name"].text()
     candidates = resources.named(text) if _PLAIN.fullmatch(text) else list(resources)
     reader.visits.spend(len(candidates))

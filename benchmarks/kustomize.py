@@ -67,6 +67,7 @@ def _push_seconds(corpus, layer, rounds):
     settings = Settings(
         source={"url": str(corpus.repo)},
         layers=[{"path": layer}],
+        default_namespace="apps",
         keys={"age_files": [str(corpus.key_file)]},
     )
     loader, composer = CatalogLoader(settings), Composer()

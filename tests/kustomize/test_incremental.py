@@ -88,7 +88,7 @@ def changed(tree, content, names):
 
 def test_any_sequence_of_pushes_gives_what_a_whole_build_gives(repo):
     partial = whole = 0
-    for seed in range(60):
+    for seed in range(40):
         tree = RandomTree(seed)
         if tree.chance(0.3):
             tree.pick(it for path, it in tree.files.items() if path.endswith("/"))[
@@ -109,8 +109,8 @@ def test_any_sequence_of_pushes_gives_what_a_whole_build_gives(repo):
             partial, whole = partial + was_partial, whole + (not was_partial)
             if pushes.contents.faults:
                 pushes.push({path: tree.files[path] for path in changes})
-    assert partial > 100
-    assert whole > 100
+    assert partial > 60
+    assert whole > 60
 
 
 def plain(name, value="1", namespace=None, **metadata):

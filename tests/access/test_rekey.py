@@ -195,6 +195,22 @@ def test_removing_ones_own_key_is_warned_of(team, project):
     assert "none of the keys here opens api.yaml" in team.run("rekey").output
 
 
+def test_uncommitted_values_are_never_encrypted_for_keys_that_are_not_here(team, project):
+    team.set("db.yaml", "password", "canary-uncommitted")
+    project.write("new.yaml", project.secret("new", {"token": "canary-new"}))
+    before = [project.read(it) for it in ("db.yaml", "new.yaml")]
+    project.write_plain(".sops.yaml", f"creation_rules: [age: {team.public('alice')}]\n")
+
+    result = team.run("rekey")
+    assert (result.exit_code, result.output.count("or commit the file first")) == (1, 2)
+    assert [project.read(it) for it in ("db.yaml", "new.yaml")] == before
+    assert project.recipient not in project.read("api.yaml")
+
+    project.commit()
+    assert team.run("rekey").exit_code == 0
+    assert "canary-uncommitted" in team.sops("decrypt", "db.yaml", key="alice").stdout
+
+
 def test_a_new_reader_of_a_copy_does_not_get_the_originals_data_key(team, project):
     project.write_plain("staging/db.yaml", project.read("db.yaml"))
     team.allow("alice", "bob", "eve")

@@ -61,6 +61,7 @@ class ValueHistory:
         self._latest: dict[tuple[str, str], Dated] = defaultdict(list)  # By Secret and key.
         steps: list[tuple[Commit | None, list[FileChange]]] = [*log.commits]
         steps.append((None, list(_uncommitted(log.tip or {}, snapshot))))
+        self._committed = set((log.tip or {}).values())
         if only is not None:
             steps = _lineage(steps, set(only))
         self._load(log, steps, meter)
@@ -85,6 +86,11 @@ class ValueHistory:
     def current(self, path: str) -> Version | None:
         entry = self._snapshot.entries.get(path)
         return self._versions.get(entry.blob) if entry else None
+
+    def is_committed(self, path: str) -> bool:
+        """Whether the last commit has this file's contents, under any name."""
+        entry = self._snapshot.entries.get(path)
+        return bool(entry and entry.blob in self._committed)
 
     def dated(self, path: str) -> Dated:
         """The leaves of a file as it is now. A link has those of its target."""

@@ -24,6 +24,10 @@ from reconciler.tasks.edit.writes import replace_file
 from reconciler.tasks.recipient_names import Recipient
 
 _STAGE = "Rekeying"
+_WOULD_BE_LOST = (
+    "it was not rekeyed: it has changes that are not committed, and none of the keys here would "
+    "open the result; add your key to .sops.yaml, or commit the file first"
+)
 
 
 @dataclass(slots=True)
@@ -93,9 +97,12 @@ def rekey(
             rotates = bool(gone) or reveals or not all(_only_gains(it, wanted) for it in locks)
             if rotates or any(it.recipients != wanted.recipients for it in locks):
                 decryptor = teams.decryptor_for(file.path)
-                content = _rewrite(top / file.path, file, decryptor, wanted, rotates=rotates)
+                content = _reencrypted(file, decryptor, wanted, rotates=rotates)
                 if (decryptor, wanted) not in opens:
                     opens[decryptor, wanted] = _opens(decryptor, file, content)
+                if not opens[decryptor, wanted] and not history.is_committed(file.path):
+                    raise Unreadable(_WOULD_BE_LOST)
+                _replace(top / file.path, file, content)
                 if not opens[decryptor, wanted]:
                     locked_out.append(file.path)
                 names = history.names.of(kept - held), history.names.of(gone)
@@ -159,16 +166,18 @@ def _only_gains(old: Lock, new: Lock) -> bool:
     return has_same_shape and all(before <= after for before, after in pairs)
 
 
-def _rewrite(
-    path: Path, file: sops.SopsFile, decryptor: sops.Decryptor, keys: Lock, *, rotates: bool
+def _reencrypted(
+    file: sops.SopsFile, decryptor: sops.Decryptor, keys: Lock, *, rotates: bool
 ) -> bytes:
     editor = Editor.open(file, decryptor)
     (editor.rotate if rotates else editor.rewrap)(keys)
-    content = editor.save()
+    return editor.save()
+
+
+def _replace(path: Path, file: sops.SopsFile, content: bytes) -> None:
     if path.read_bytes() != file.raw:
         raise Unreadable("it changed while the command ran; run it again")
     replace_file(path, content)
-    return content
 
 
 def _opens(decryptor: sops.Decryptor, file: sops.SopsFile, content: bytes) -> bool:

@@ -40,6 +40,7 @@ class _Wait(NamedTuple):
     reached: list[str]  # The clusters that are at the commit, or at a descendant.
     # With --healthy, for each of those: None until its first check has ended.
     health: Mapping[str, _Health | None]
+    stopped: Mapping[str, str]  # Why a rollout keeps the commit from a cluster.
 
 
 def run_status(
@@ -110,7 +111,10 @@ def _final_report(
             errors.append(f"{cluster}: {health.reason}")
         elif health.state != HealthState.HEALTHY:
             errors.append(f"{cluster}: cannot judge the workloads of {health.reason}")
-    if expired is not None:
+    if stopped := [it for it in behind if it in wait.stopped]:
+        reason = wait.stopped[stopped[0]]
+        errors.append(f"commit {short(commit)} will not reach {some(stopped, 5)}, as {reason}")
+    elif expired is not None:
         errors += (f"not healthy within {expired:g} s: {it}" for it in pending)
         errors += [_timeout_message(behind, commit, expired, wait)] if behind else []
     if not errors and (behind or pending):
@@ -153,7 +157,8 @@ def _fetch_status(
                 name: it and _Health(it["state"], it["reason"], list(it["untested"]))
                 for name, it in wait.get("health", {}).items()
             }
-            return report, _Wait(wait["fetched"], wait["found"], list(wait["reached"]), health)
+            reached, stopped = list(wait["reached"]), dict(wait.get("stopped", {}))
+            return report, _Wait(wait["fetched"], wait["found"], reached, health, stopped)
     except (ValueError, TypeError, KeyError, AttributeError):
         raise ReconcilerError(
             "the response is not a secret-reconciler status; check --url"
@@ -162,7 +167,7 @@ def _fetch_status(
     reached = [
         it.name for it in report.clusters if commit and (it.revision or "").startswith(commit)
     ]
-    return report, _Wait(fetched=True, found=True, reached=reached, health={})
+    return report, _Wait(fetched=True, found=True, reached=reached, health={}, stopped={})
 
 
 def _timeout_message(behind: list[str], commit: str, timeout: float, wait: _Wait) -> str:

@@ -1,6 +1,7 @@
 """Where each wave of a rollout stands, as reports show it."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 
@@ -21,6 +22,14 @@ class WaveCommand:
 
 
 @dataclass(frozen=True, slots=True)
+class Stop:
+    """The commits after `good`, up to `newest`, pass a wave only with a new commit or a command."""
+
+    good: str | None
+    newest: str
+
+
+@dataclass(frozen=True, slots=True)
 class WaveReport:
     name: str
     revision: str | None  # The commit that its clusters are reconciled to.
@@ -30,6 +39,7 @@ class WaveReport:
     commands: tuple[WaveCommand, ...] = ()
     needs_approval: bool = False  # A commit waits only for `rollout promote`.
     upcoming: tuple[str, ...] = ()  # In a preview or diff: the Secrets that will change here.
+    stop: Stop | None = field(default=None, compare=False)  # Not in the JSON.
 
     @property
     def has_failed(self) -> bool:
@@ -39,3 +49,10 @@ class WaveReport:
 @dataclass(frozen=True, slots=True)
 class RolloutReport:
     waves: tuple[WaveReport, ...]
+
+    def stopped(self, descendants: Collection[str]) -> dict[str, WaveReport]:
+        """For a commit and its descendants: the wave that keeps them from each cluster, if any."""
+        for index, wave in enumerate(self.waves):
+            if wave.stop and wave.stop.newest in descendants and wave.stop.good not in descendants:
+                return {name: wave for it in self.waves[index:] for name in it.clusters}
+        return {}

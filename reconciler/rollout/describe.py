@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from reconciler.model.errors import Problem
-from reconciler.model.rollout import RolloutReport, WaveCommand, WaveReport, WaveState
+from reconciler.model.rollout import RolloutReport, Stop, WaveCommand, WaveReport, WaveState
 from reconciler.report.wording import short, timestamp
 from reconciler.rollout.gate import Gate, Obstacle
 from reconciler.rollout.state import RolloutState, Verdict, WaveRecord
@@ -67,11 +67,15 @@ class Description:
                 approval = self._waiting(wave, record, report)
                 reason = f"{reason}; {approval.reason}"
                 return replace(approval, state=WaveState.REVERTED, reason=reason)
+            if obstacle is Obstacle.REJECTED:
+                report = replace(report, stop=Stop(record.revision, offer))
             if offer != failure.commit and obstacle is Obstacle.REJECTED:
                 reason += f"; commit {short(offer)} is not tried, as it has the same values"
             command = self._command("To try it again", "promote", wave, offer)
             return replace(report, state=WaveState.REVERTED, reason=reason, commands=(command,))
         overdue = next(filter(self.gate.is_overdue, record.candidates), None)
+        if failure and record.revision:  # A wave that is only overdue may recover by itself.
+            report = replace(report, stop=Stop(record.good, record.revision))
         if failure or overdue:
             late = f"it did not pass within rollout.timeout: {overdue and overdue.reason}"
             reason, commands = failure.reason if failure else late, self._ways_out(wave, record)

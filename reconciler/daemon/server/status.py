@@ -110,6 +110,8 @@ class StatusApp:
             return to_document(report) | {"wait": {"fetched": False, "found": False, "reached": []}}
         report, reached = self.store.awaited(report, commit, history)
         wait: Document = {"fetched": True, "found": bool(history.find(commit)), "reached": reached}
+        if stopped := self.store.stopped(commit, history):
+            wait["stopped"] = stopped
         if with_health:
             wait["health"] = {
                 it.name: _health_document(

@@ -140,6 +140,12 @@ class StatusStore:
                     clusters.append(cluster)
         return replace(report, clusters=tuple(clusters)), reached
 
+    def stopped(self, commit: str, history: History) -> dict[str, str]:
+        """Returns why a failed wave keeps `commit` from a cluster, by the cluster's name."""
+        rollout = self._state().rollout
+        waves = rollout.stopped(history.descendants(commit)) if rollout else {}
+        return {name: f"the wave {it.name} stopped it: {it.reason}" for name, it in waves.items()}
+
     def changed_by(
         self, cluster: ClusterReport, commit: str, history: History
     ) -> Sequence[Change] | None:

@@ -41,7 +41,9 @@ def read_value(key: str, file: Path | None, length: int | None) -> bytes:
             with file.open("rb") as stream:
                 return stream.read(limits.SECRET_BYTES + 1)
         except OSError as error:
-            raise ConfigError(f"--from-file: {file} cannot be read ({error.strerror})") from None
+            # The name is not shown, since it may be the value itself.
+            message = f"--from-file: the file cannot be read ({error.strerror}); check its path"
+            raise ConfigError(message) from None
     given = b""
     if sys.stdin and sys.stdin.isatty():
         with suppress(EOFError):

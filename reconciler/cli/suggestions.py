@@ -1,4 +1,4 @@
-"""Suggests our equivalent of a command or flag that users know from other tools."""
+"""Usage errors: advice for words that users know from other tools, and no echo of a value."""
 
 import click
 
@@ -34,6 +34,28 @@ class Group(click.Group):
     ) -> tuple[str | None, click.Command | None, list[str]]:
         _advise(ctx, "command", args[0])
         return super().resolve_command(ctx, args)
+
+
+class ValueCommand(click.Command):
+    """Any word of its command line may be a misplaced secret value, which click would quote."""
+
+    allow_extra_args = True
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            if not super().parse_args(ctx, args) or ctx.resilient_parsing:
+                return []
+            cause = ""
+        except click.MissingParameter:
+            raise
+        except click.NoSuchOption as error:
+            guess = f" Did you mean {error.possibilities[0]}?" if error.possibilities else ""
+            cause = f"An option is unknown.{guess} "
+        except click.BadParameter as error:
+            record = error.param and error.param.get_help_record(ctx)
+            cause = f"Invalid argument for `{record[0]}`. " if record else "Invalid argument. "
+        advice = "A value cannot be an argument. Pipe it in, or use --from-file."
+        raise click.UsageError(cause + advice, ctx) from None
 
 
 def _advise(context: click.Context, kind: str, word: str) -> None:

@@ -306,3 +306,29 @@ def test_the_prompt_does_not_show_the_value(repo, owner):
     assert b"typed" not in os.read(ours, 1000)
     os.close(ours), os.close(theirs)
     assert owner.get("db", "key") == "typed"
+
+
+@pytest.mark.parametrize(
+    ("words", "advice"),
+    [
+        (["--generate", "canary"], "--generate [LENGTH]"),
+        (["--generate=canary"], "--generate [LENGTH]"),
+        (["--canary"], "An option is unknown"),
+        (["--generat=canary"], "Did you mean --generate?"),
+        (["-canary"], "An option is unknown"),
+        (["--output", "canary"], "--output [text|json|markdown]"),
+        (["--worktree", "canary"], "--worktree DIR"),
+        (["--from-file", "canary"], "cannot be read"),
+    ],
+)
+def test_a_usage_error_does_not_repeat_a_misplaced_value(repo, words, advice):
+    assert advice in User(repo, has_key=True).refused("set", "db", "password", *words)
+
+
+def test_another_teams_missing_folder_does_not_stop_a_new_secret(repo):
+    ours = {"path": "ours", "namespaces": [repo.namespace]}
+    repo.configure(layers=[ours, {"path": "theirs", "namespaces": ["other"]}])
+    repo.write_plain(".sops.yaml", f"creation_rules: [age: {repo.recipient}]\n")
+    user = User(repo, has_key=True)
+
+    assert user.set("db", "password", "new")["file"].startswith("ours/")

@@ -6,6 +6,7 @@ import click
 
 from reconciler.cli.commands.running import run_command
 from reconciler.cli.options import Options, flags
+from reconciler.cli.suggestions import ValueCommand
 
 
 @click.command()
@@ -32,7 +33,7 @@ _LAYER = click.option(
 )
 
 
-@click.command("set", context_settings={"allow_extra_args": True})
+@click.command("set", cls=ValueCommand)
 @click.argument("secret", metavar="NS/NAME")
 @click.argument("key")
 @click.option(
@@ -67,8 +68,6 @@ def set_(
 
     By default, the value is read from a hidden prompt or from stdin. One final newline is removed.
     """
-    if click.get_current_context().args:  # Click's own message would repeat the value.
-        raise click.UsageError("A value cannot be an argument. Pipe it in, or use --from-file.")
 
     def work(options: Options) -> int:
         from reconciler.cli.edit import read_value, run_edit

@@ -266,7 +266,8 @@ class Places:
 
     def _require_undefined(self, cluster: AssumedCluster) -> None:
         view, secret = cluster.view_of(self._catalog), self._secret
-        contents = [layer.contents for layer in view.layers_for(cluster.target)]
+        layers = view.layers_for(cluster.target)
+        contents = [it.contents for it in layers if it.scope.covers(secret.namespace)]
         if chain_of(self._catalog, cluster, secret):
             return  # The new file is an override.
         for claim, reason in (it for each in contents for it in each.left_alone.items()):

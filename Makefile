@@ -13,7 +13,7 @@ NEWEST_PYTHON ?= 3.15.1
 SMOKE_TESTS ?= tests/sandbox/test_version.py tests/apply/test_story.py \
 	tests/deploy/test_permissions.py tests/deploy/test_chart_installed.py
 
-.PHONY: help demo sandbox lint test browser-test bench soak fuzz image-test smoke smoke-kubernetes smoke-python
+.PHONY: help demo sandbox docs lint test browser-test bench soak fuzz image-test smoke smoke-kubernetes smoke-python
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1:/p' Makefile | while IFS=: read -r name text; do \
@@ -24,6 +24,11 @@ demo: $(VENV)/.sandbox ## Play the example story on two real API servers
 
 sandbox: $(VENV)/.sandbox ## Keep those servers running, with commands to try
 	@$(BIN)/python -m sandbox
+
+docs: $(VENV)/.dev ## Regenerate the schemas and the manual's lists of commands and fields
+	$(BIN)/python -m reconciler.config.schema > config/schema.json
+	$(BIN)/python -m sandbox.chart
+	$(BIN)/python -m sandbox.manual
 
 lint: $(VENV)/.dev ## Check style, types and import order
 	$(BIN)/ruff check

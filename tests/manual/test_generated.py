@@ -8,7 +8,7 @@ from sandbox import manual
 
 def test_the_generated_pages_are_current():
     for path, text in manual.generated_files().items():
-        assert path.read_text() == text, "run: python -m sandbox.manual"
+        assert path.read_text() == text, "run: make docs"
 
 
 def flags_of(command):

@@ -6,10 +6,12 @@ import re
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from math import inf
 from typing import Any
 from urllib.parse import urlencode, urlsplit
+from weakref import WeakSet
 
 import urllib3
 from urllib3 import exceptions
@@ -20,6 +22,7 @@ from reconciler.cluster.access import Access
 from reconciler.cluster.connection import ConnectionLost, open_pool, unreachable
 from reconciler.cluster.credentials import Credentials, obtain
 from reconciler.cluster.errors import ClusterError, Refused, Stopped, Unreachable
+from reconciler.cluster.idle_connections import leaving_one_idle
 from reconciler.cluster.throttle import Retries, Throttle, retry_after
 from reconciler.cluster.warnings import Warnings, parse_warnings
 from reconciler.model.marks import FIELD_MANAGER
@@ -37,7 +40,9 @@ RESTARTED = "restarted"
 TRANSPORT_ERRORS = (exceptions.HTTPError, OSError, ValueError)
 
 _LIST_TRIES = 3
-_PAGE = 250
+_PAGE = 250  # Objects in a first page. Later ones are sized to half of `_PAGE_BYTES`.
+_PAGE_BYTES = 6 << 20
+_LARGE_BYTES, _LARGE_AT_A_TIME = 1 << 18, 2  # Answers. Each takes thrice its size to parse.
 _CONNECT_SECONDS = 5.0
 _SERVERS_LIMIT = 35.0  # An API server gives up on a write after 34 s.
 # An apply is parsed as YAML, which refuses some of these raw, and all others as surrogate pairs.
@@ -52,6 +57,11 @@ class _Connection:
     credentials: Credentials
     pool: urllib3.HTTPConnectionPool
     headers: urllib3.HTTPHeaderDict
+
+
+class _TooLarge(Exception):
+    def __init__(self, objects: int) -> None:
+        self.objects = objects  # About as many as fitted.
 
 
 class Api:
@@ -70,6 +80,7 @@ class Api:
         self.server = access.server
         self.timeout = timeout
         self.warnings = Warnings()
+        self.throttle = Throttle()
         self._access = access
         self._reload = reload
         self._may_write = may_write
@@ -78,7 +89,9 @@ class Api:
         self._connection: _Connection | None = None
         self._lock = threading.Lock()
         self._is_closed = False
-        self._throttle = Throttle()
+        self._used_sockets: WeakSet[object] = WeakSet()
+        self._large_answers = threading.Semaphore(_LARGE_AT_A_TIME)
+        self._page_limits: dict[tuple[str, str], int] = {}  # Of the lists with large objects.
         self._rejected: Credentials | None = None
 
     def use(self, access: Access) -> None:
@@ -112,16 +125,24 @@ class Api:
 
         If the server drops the list half way, it starts again with a page marked `RESTARTED`.
         """
-        query = {**query, "limit": str(_PAGE)}
-        tries = 1
+        query, limit, tries = dict(query), self._page_limits.get((path, accept), _PAGE), 1
         while True:
+            query["limit"] = str(limit)
+            headers = {"Accept": accept, "Content-Type": JSON}
+            if not self.throttle.is_near:  # Nearby, compressing takes longer than sending.
+                headers["Accept-Encoding"] = "gzip"
             try:
-                page = self.request("GET", path, query, accept=accept)
+                page, size = self._send(
+                    "GET", path, query, None, headers, most=_PAGE_BYTES if limit > 1 else inf
+                )
+            except _TooLarge as error:
+                limit = self._page_limits[path, accept] = max(1, min(limit, error.objects) // 2)
+                continue
             except Refused as error:
                 if error.code != 410 or "continue" not in query or tries == _LIST_TRIES:
                     raise
                 del query["continue"]
-                tries += 1
+                limit, tries = min(limit, _PAGE), tries + 1
                 continue
             page[RESTARTED] = tries > 1 and "continue" not in query
             items = page["items"] = page.get("items", "missing") or []
@@ -131,6 +152,7 @@ class Api:
             if not (token := page["metadata"].get("continue")):
                 return
             query["continue"] = token
+            limit = max(1, min(4 * _PAGE, 4 * limit, _PAGE_BYTES // 2 * len(items) // size))
 
     def items(self, path: str, query: Query, accept: str = JSON) -> Iterator[Object]:
         seen = set()
@@ -159,19 +181,34 @@ class Api:
         given as long as the server allows, because hanging up would cancel it.
         `warnings` gets the server's warnings about a Secret, for the caller to scrub.
         """
-        patience = max(self.timeout, _SERVERS_LIMIT) if vital and method != "DELETE" else None
         payload = None if body is None else _encode(body)
         headers = {"Accept": accept, "Content-Type": content_type}
+        return self._send(method, path, query, payload, headers, vital=vital, warnings=warnings)[0]
+
+    def _send(
+        self,
+        method: str,
+        path: str,
+        query: Query | None,
+        payload: bytes | None,
+        headers: Query,
+        *,
+        vital: bool = False,
+        warnings: list[str] | None = None,
+        most: float = inf,
+    ) -> tuple[Object, int]:
+        """Returns the answer and its size. Raises `_TooLarge` if that is over `most`."""
+        patience = max(self.timeout, _SERVERS_LIMIT) if vital and method != "DELETE" else None
         resent = renewed = False
         retries = Retries(self.timeout)
         while True:
             try:
-                with self._throttle.turn(urgent=vital):
+                with self.throttle.turn(urgent=vital):
                     response = self.open(
                         method, path, query, payload, headers, vital=vital, read_timeout=patience
                     )
                     self._note_warnings(response, path, warnings)
-                    return self._parse(response, resent)
+                    return self._parse(response, resent, most, vital=vital)
             except Refused as error:
                 if error.code == 401 and not renewed:
                     renewed = True
@@ -204,20 +241,28 @@ class Api:
             self.check_may_write()
         url = self._prefix + path + (f"?{urlencode(query)}" if query else "")
         connect = min(_CONNECT_SECONDS, self.timeout)
+        is_distant_watch = "watch" in (query or ()) and not self.throttle.is_near
+        began = time.monotonic()
         try:
-            response = connection.pool.urlopen(
-                method,
-                url,
-                body=payload,
-                headers=connection.headers | headers,
-                retries=False,
-                redirect=False,
-                assert_same_host=False,
-                preload_content=False,
-                timeout=urllib3.Timeout(connect=connect, read=read_timeout or self.timeout),
-            )
+            with leaving_one_idle(is_distant_watch):
+                response = connection.pool.urlopen(
+                    method,
+                    url,
+                    body=payload,
+                    headers=connection.headers | headers,
+                    retries=False,
+                    redirect=False,
+                    assert_same_host=False,
+                    preload_content=False,
+                    timeout=urllib3.Timeout(connect=connect, read=read_timeout or self.timeout),
+                )
         except TRANSPORT_ERRORS as error:
             raise unreachable(self.server, error) from None
+        sock = getattr(response.connection, "sock", None)
+        has_connected = sock not in self._used_sockets
+        self.throttle.note_answer(time.monotonic() - began, has_connected=has_connected)
+        if sock and has_connected:
+            self._used_sockets.add(sock)
         if log.isEnabledFor(logging.DEBUG):
             facts = {"server": self.server, "method": method, "path": path, "code": response.status}
             log.debug("request", extra={"facts": facts})
@@ -238,7 +283,7 @@ class Api:
         error = Refused(code, reason, message, resent=resent)
         error.retry_after = retry_after(response.headers.get("Retry-After", ""))
         if code == 429 and error.is_transient:
-            self._throttle.pause(1 if error.retry_after is None else error.retry_after)
+            self.throttle.pause(1 if error.retry_after is None else error.retry_after)
         return error
 
     def renew(self) -> None:
@@ -280,29 +325,41 @@ class Api:
             elif "/secrets" not in path:
                 self.warnings.add(path, texts)
 
-    def _parse(self, response: urllib3.BaseHTTPResponse, resent: bool) -> Object:
+    def _parse(
+        self, response: urllib3.BaseHTTPResponse, resent: bool, most: float, *, vital: bool
+    ) -> tuple[Object, int]:
         if not 200 <= response.status < 300:
             raise self.refusal(response, resent)
-        with suppress(ValueError, RecursionError):
-            if isinstance(parsed := json.loads(self._read(response)), dict):
-                return parsed
+        with suppress(ValueError, RecursionError), ExitStack() as stack:
+            content = self._read(response, most, None if vital else stack)
+            if isinstance(parsed := json.loads(content), dict):
+                return parsed, len(content)
         raise self._not_kubernetes()
 
-    def _read(self, response: urllib3.BaseHTTPResponse) -> bytes:
+    def _read(
+        self, response: urllib3.BaseHTTPResponse, most: float = inf, stack: ExitStack | None = None
+    ) -> bytearray:
+        """With a `stack`, a large answer waits its turn, and keeps that until the stack closes."""
         # The socket's timeout alone would let an answer trickle in for ever.
         deadline = time.monotonic() + 3 * self.timeout
-        chunks = []
+        content = bytearray()
         try:
-            while chunk := response.read1(1 << 20):
-                chunks.append(chunk)
+            while chunk := response.read1(_LARGE_BYTES):
+                content += chunk
                 if time.monotonic() > deadline:
                     raise TimeoutError
+                if len(content) > most:
+                    response.close()
+                    raise _TooLarge(content.count(b'"resourceVersion":'))
+                if stack and len(content) >= _LARGE_BYTES:
+                    stack.enter_context(self._large_answers)
+                    stack, deadline = None, time.monotonic() + 3 * self.timeout
         except TRANSPORT_ERRORS as error:
             response.close()
             raise unreachable(self.server, error) from None
         finally:
             response.release_conn()
-        return b"".join(chunks)
+        return content
 
     def _not_kubernetes(self) -> Unreachable:
         return Unreachable(f"{self.server} is not a Kubernetes API server; check the address")

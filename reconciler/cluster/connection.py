@@ -6,8 +6,9 @@ import os
 import resource
 import socket
 import ssl
+import weakref
 from contextlib import ExitStack, suppress
-from typing import Any
+from typing import Any, cast
 from urllib.parse import unquote, urlsplit
 
 import urllib3
@@ -16,10 +17,11 @@ from urllib3.exceptions import InsecureRequestWarning
 
 from reconciler.cluster.access import Access, Credentials
 from reconciler.cluster.errors import Unreachable
+from reconciler.cluster.idle_connections import IdleConnections
+from reconciler.cluster.throttle import WIDE
 
 _OUT_OF_FILES = "this process has too many open files; raise its limit, as with `ulimit -n`"
 
-_IDLE_CONNECTIONS = 10
 _SOCKET_OPTIONS = [
     (socket.IPPROTO_TCP, socket.TCP_NODELAY, 1),
     (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1),
@@ -31,7 +33,14 @@ class ConnectionLost(Unreachable):
 
 
 def open_pool(access: Access, credentials: Credentials) -> urllib3.HTTPConnectionPool:
-    options: dict[str, Any] = {"maxsize": _idle_connections(), "socket_options": _SOCKET_OPTIONS}
+    pool, idle = _new_pool(access, credentials), IdleConnections(_idle_connections())
+    pool.pool = cast(Any, idle)
+    weakref.finalize(pool, idle.close)
+    return pool
+
+
+def _new_pool(access: Access, credentials: Credentials) -> urllib3.HTTPConnectionPool:
+    options: dict[str, Any] = {"socket_options": _SOCKET_OPTIONS}
     if access.server.startswith("https:"):
         options |= {"ssl_context": _tls(access, credentials), "server_hostname": access.server_name}
         if access.insecure:
@@ -79,7 +88,7 @@ def _is_out_of_files(error: BaseException | None) -> bool:
 
 def _idle_connections() -> int:
     """With a low limit on open files, idle connections would leave none for other clusters."""
-    return 1 if 0 <= resource.getrlimit(resource.RLIMIT_NOFILE)[0] < 1024 else _IDLE_CONNECTIONS
+    return 1 if 0 <= resource.getrlimit(resource.RLIMIT_NOFILE)[0] < 1024 else WIDE
 
 
 def _proxy_manager(url: str, access: Access, options: dict[str, Any]) -> urllib3.PoolManager:

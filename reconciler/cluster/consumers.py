@@ -1,14 +1,15 @@
 """What uses the Secrets of one cluster. It is listed on demand, and the daemon then watches it."""
 
 import threading
-from collections.abc import Callable, Iterable, Sequence
 from collections.abc import Collection as Sized
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
 
 from reconciler.cluster.api import Api
 from reconciler.cluster.collection import Collection
 from reconciler.cluster.errors import ClusterError, Refused, explain
+from reconciler.cluster.parallel import Map, in_turn
 from reconciler.cluster.references import parse_consumer
 from reconciler.model.usage import Consumer, Usage
 
@@ -36,9 +37,9 @@ class _Scope(NamedTuple):
 class Consumers:
     """A list is used again only while it is watched. Otherwise each `read` asks the server."""
 
-    def __init__(self, api: Api, *, cluster_wide: bool) -> None:
+    def __init__(self, api: Api, *, cluster_wide: bool, each: Map = in_turn) -> None:
         """Without `cluster_wide`, only single namespaces are listed, so Roles are enough."""
-        self._api = api
+        self._api, self._each = api, each
         self._wide_kinds = set(ALL_KINDS if cluster_wide else ())
         self._watched: dict[_Scope, Collection[Consumer]] = {}
         self._used: dict[_Scope, Collection[Consumer]] = {}  # Since the last `to_watch`.
@@ -58,18 +59,15 @@ class Consumers:
     def read(self, namespaces: Iterable[str], kinds: Sequence[str] = ALL_KINDS) -> Usage:
         consumers: dict[str, list[Consumer]] = {it: [] for it in sorted(namespaces)}
         failures: dict[str, dict[str, ClusterError]] = {}
-        outage: list[ClusterError] = []
         with self._lock:
-            for kind in kinds:
-                lists = self._lists(kind, consumers, partial(self._list, outage))
-                for covered, collection in lists:
-                    if error := collection.error:
-                        for namespace in covered:
-                            failures.setdefault(namespace, {})[kind] = error
-                        continue
-                    for key, consumer in sorted(collection.items().items()):
-                        if key.namespace in consumers:
-                            consumers[key.namespace].append(consumer)
+            for scope, collection in self._lists(kinds, consumers):
+                if error := collection.error:
+                    for namespace in [scope.namespace] if scope.namespace else consumers:
+                        failures.setdefault(namespace, {})[scope.kind] = error
+                    continue
+                for key, consumer in sorted(collection.items().items()):
+                    if key.namespace in consumers:
+                        consumers[key.namespace].append(consumer)
         return Usage(consumers, {it: _describe(it, errors) for it, errors in failures.items()})
 
     def to_watch(self) -> tuple[list[Collection[Consumer]], bool]:
@@ -84,15 +82,21 @@ class Consumers:
             return list(self._watched.values()), len(self._watched) == len(used)
 
     def _lists(
-        self, kind: str, namespaces: Sized[str], read: Callable[[_Scope], Collection[Consumer]]
-    ) -> list[tuple[Sized[str], Collection[Consumer]]]:
-        if len(namespaces) > _FEW_NAMESPACES and kind in self._wide_kinds:
-            whole = read(_Scope(kind, ""))
-            if not _is_forbidden(whole.error):
-                return [(namespaces, whole)]
-            self._wide_kinds.remove(kind)
-            del self._used[_Scope(kind, "")]
-        return [([namespace], read(_Scope(kind, namespace))) for namespace in namespaces]
+        self, kinds: Sequence[str], namespaces: Sized[str]
+    ) -> list[tuple[_Scope, Collection[Consumer]]]:
+        read = partial(self._list, [])
+        is_wide = len(namespaces) > _FEW_NAMESPACES
+        wide = [_Scope(kind, "") for kind in kinds if is_wide and kind in self._wide_kinds]
+        found = dict(zip(wide, self._each(read, wide), strict=True))
+        for scope in wide:
+            if _is_forbidden(found[scope].error):
+                self._wide_kinds.remove(scope.kind)
+                del found[scope]
+        rest = [_Scope(kind, it) for kind in kinds if (kind, "") not in found for it in namespaces]
+        found |= zip(rest, self._each(read, rest), strict=True)
+        in_order = sorted(found.items(), key=lambda it: kinds.index(it[0].kind))
+        self._used.update(in_order)
+        return in_order
 
     def _list(self, outage: list[ClusterError], scope: _Scope) -> Collection[Consumer]:
         collection = self._watched.get(scope)
@@ -109,7 +113,6 @@ class Consumers:
                 collection.relist()
                 if collection.error and not isinstance(collection.error, Refused):
                     outage.append(collection.error)
-        self._used[scope] = collection
         return collection
 
 

@@ -1,7 +1,7 @@
 """What one cluster holds: our Secrets, its namespaces, and whichever other Secrets git names."""
 
 from collections.abc import Collection as Sized
-from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from reconciler.cluster import namespaces
@@ -9,6 +9,7 @@ from reconciler.cluster.api import METADATA_LIST, Api
 from reconciler.cluster.collection import Collection, by_name
 from reconciler.cluster.errors import ClusterError, Refused, explain
 from reconciler.cluster.live import parse_live
+from reconciler.cluster.parallel import Map, in_turn
 from reconciler.cluster.secrets import collection_path
 from reconciler.model.identity import SecretId
 from reconciler.model.marks import DELETE_FOR_MOVE, OWNER_LABEL
@@ -16,14 +17,15 @@ from reconciler.model.observed import Live
 from reconciler.model.target import Namespace
 from reconciler.model.wanted import Blocked
 
-_FEW = 16  # Up to this many requests are cheaper than listing a whole cluster.
+_FEW = 32  # Up to this many Secrets are read one by one.
+_LISTED_PER_READ = 4  # A longer list of names costs more than the reads that it saves.
 
 
 class Inventory:
-    def __init__(self, api: Api, owner: str, scope: tuple[str, ...]) -> None:
+    def __init__(self, api: Api, owner: str, scope: tuple[str, ...], each: Map = in_turn) -> None:
         """With a `scope`, nothing is listed outside those namespaces, so Roles are enough."""
         self.moved_away: set[SecretId] = set()
-        self._api, self._owner, self._scope = api, owner, scope
+        self._api, self._owner, self._scope, self._each = api, owner, scope, each
         query = {"labelSelector": f"{OWNER_LABEL}={owner}"}
         self._secrets = {
             namespace: Collection(
@@ -37,10 +39,11 @@ class Inventory:
         return [*self._secrets.values(), *filter(None, [self._namespaces])]
 
     def relist(self) -> None:
-        for collection in self.collections():
-            collection.relist()
-            if collection.error and not _is_denial(collection.error):
-                raise collection.error
+        first, *others = self._secrets.values()
+        _relist(first)  # Alone, since it shows whether the server answers, and how far it is.
+        self._each(_relist, others)
+        if self._namespaces:  # Last, so that its labels are no older than any Secret.
+            _relist(self._namespaces)
 
     def is_broken(self) -> bool:
         return any(it.error and not _is_denial(it.error) for it in self.collections())
@@ -71,18 +74,21 @@ class Inventory:
             return None if error else {key.name: it for key, it in self._namespaces.items().items()}
         if not with_labels:
             return dict.fromkeys(self._scope, Namespace(labels=None))
-        return {name: it for name in self._scope if (it := namespaces.look_up(self._api, name))}
+        found = self._each(partial(namespaces.look_up, self._api), self._scope)
+        return {name: it for name, it in zip(self._scope, found, strict=True) if it}
 
     def maybe_existing(self, secrets: Sized[SecretId]) -> list[SecretId]:
         """Drops the Secrets that do not exist, if listing names is cheaper than reading each."""
         if len(secrets) <= _FEW:
             return list(secrets)
-        existing = (
-            SecretId(item["metadata"]["namespace"], item["metadata"]["name"])
-            for path, query in self._lists_covering(secrets)
-            for item in self._api.items(path, query, METADATA_LIST)
-        )
-        return [secret for secret in existing if secret in secrets]
+        groups: dict[tuple[str, str], set[SecretId]] = {}
+        places, names = ({secret[part] for secret in secrets} for part in (0, 1))
+        by_place = self._scope or len(places) <= min(_FEW, len(names))
+        for secret in secrets:
+            name = secret.name if len(names) <= 2 else ""
+            groups.setdefault((secret.namespace, "") if by_place else ("", name), set()).add(secret)
+        found = self._each(lambda key: self._listed(*key, groups[key]), list(groups))
+        return sorted(set().union(*found))
 
     def note(self, before: Live | None, after: Live | None) -> None:
         """Updates the cache with what our own request returned for one Secret."""
@@ -94,18 +100,29 @@ class Inventory:
     def _collection_of(self, live: Live) -> Collection[Live]:
         return self._secrets[live.id.namespace if self._scope else ""]
 
-    def _lists_covering(self, secrets: Sized[SecretId]) -> Iterator[tuple[str, dict[str, str]]]:
-        places, names = ({secret[part] for secret in secrets} for part in (0, 1))
-        if self._scope or len(places) <= min(_FEW, len(names)):
-            yield from ((collection_path(place), {}) for place in places)
-        elif len(names) <= 2:
-            yield from ((collection_path(None), by_name(it)) for it in names)
-        else:
-            yield collection_path(None), {}
+    def _listed(self, namespace: str, name: str, secrets: set[SecretId]) -> set[SecretId]:
+        """Returns those of `secrets` that a list shows, or all if the list is not worth reading."""
+        if len(secrets) == 1:
+            return secrets
+        seen: set[SecretId] = set()
+        query = by_name(name) if name else {}
+        for page in self._api.pages(collection_path(namespace), query, METADATA_LIST):
+            metadata = (item["metadata"] for item in page["items"])
+            seen.update(SecretId(it["namespace"], it["name"]) for it in metadata)
+            total = len(seen) + page["metadata"].get("remainingItemCount", 0)
+            if page["metadata"].get("continue") and total > _LISTED_PER_READ * len(secrets):
+                return secrets
+        return secrets & seen
 
     def _removed(self, live: Live) -> None:
         if _is_moving(live):
             self.moved_away.add(live.id)
+
+
+def _relist(collection: Collection[Any]) -> None:
+    collection.relist()
+    if collection.error and not _is_denial(collection.error):
+        raise collection.error
 
 
 def _is_moving(live: Live) -> bool:

@@ -81,6 +81,7 @@ class Watcher:
                     return
                 if self._collection.absorb(event["type"], event["object"]):
                     self._on_change()
+                del event  # It may be large, and the next may be long in coming.
             if time.monotonic() - began < 0.5:
                 return
 
@@ -105,6 +106,7 @@ class Watcher:
             while not self._stopped.is_set() and (chunk := response.read1(1 << 16)):
                 *lines, pending = (pending + chunk).split(b"\n")
                 yield from (json.loads(line) for line in lines if line.strip())
+                del lines
         except TRANSPORT_ERRORS:
             raise Unreachable("the watch connection was lost") from None
         finally:

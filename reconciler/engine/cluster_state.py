@@ -1,8 +1,8 @@
 """The state of one cluster that is kept between passes. It can all be rebuilt from the cluster."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import datetime
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from reconciler.cluster import namespaces
 from reconciler.cluster.consumers import Consumers
@@ -14,9 +14,15 @@ from reconciler.engine.admission import AlterationTracker
 from reconciler.engine.contention import ContentionTracker
 from reconciler.engine.dispatch import Dispatcher
 from reconciler.engine.fleet import Cluster
+from reconciler.engine.pool import Pool
 from reconciler.model.identity import SecretId
 from reconciler.plan.memory import Plan
 from reconciler.plan.step import Step
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_READERS = Pool()  # Apart from the writers, whose threads a webhook can keep waiting.
 
 
 class WatchTarget(NamedTuple):
@@ -32,11 +38,13 @@ class ClusterCache:
     ) -> None:
         """Raises `Unreachable` for a cluster without credentials."""
         self.cluster = cluster
-        self.dispatcher = Dispatcher(may_write)
+        self.dispatcher = Dispatcher(may_write, self._width)
         self.api = cluster.connect(settings.request_timeout, self.dispatcher.may_write, agent)
-        self.inventory = Inventory(self.api, settings.name, cluster.target.namespaces)
+        self.inventory = Inventory(self.api, settings.name, cluster.target.namespaces, self.map)
         self.owners = Owners(self.api)
-        self.consumers = Consumers(self.api, cluster_wide=not cluster.target.namespaces)
+        self.consumers = Consumers(
+            self.api, cluster_wide=not cluster.target.namespaces, each=self.map
+        )
         # The version that each Secret had when its workloads were last listed to judge them.
         self.health_versions: dict[SecretId, str] = {}
         self.composer = Composer()
@@ -52,9 +60,16 @@ class ClusterCache:
         self.revision: str | None = None
         self.last_success: datetime | None = None
 
+    def map(self, work: Callable[[T], R], items: Sequence[T]) -> list[R]:
+        """Runs reads in parallel, as many at a time as suits this cluster."""
+        return _READERS.map(work, items, self._width)
+
     def identify(self) -> None:
         self.uid = namespaces.cluster_uid(self.api)
 
     def close(self) -> None:
         self.dispatcher.await_idle()  # A recreate may be among them.
         self.api.close()
+
+    def _width(self) -> int:
+        return self.api.throttle.width()

@@ -6,13 +6,15 @@ towards the cluster's limit, and the daemon may end a pass without waiting for i
 
 import threading
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from math import inf
 from typing import NamedTuple
 
 from reconciler import threads
+from reconciler.cluster.throttle import NARROW
 from reconciler.engine.pool import Pool
 from reconciler.model.change import Action
 from reconciler.model.identity import SecretId
@@ -27,7 +29,8 @@ CHECK_WEBHOOKS = (
 RUN_AGAIN = "Run again; the next pass makes the remaining changes."
 
 _SLOW_SECONDS = 1.0
-_MOST_IN_FLIGHT = 32  # Slow ones included.
+_MOST_SLOW = 24  # Requests that are under way beyond the cluster's limit.
+_BYTES_PER_REQUEST = 1 << 17  # A larger Secret counts as several requests, to bound memory.
 _MOST_UNANSWERED = 3  # Secrets of one namespace, after which the rest are taken to fail too.
 
 Act = Callable[[Step], Step | None]
@@ -56,6 +59,7 @@ class _Run:
     failing: dict[str, list[Step]] = field(default_factory=dict)  # Those that failed slowly before.
     tried: set[str] = field(default_factory=set)  # The namespaces that get no further retry.
     outcomes: dict[SecretId, Step | None] = field(default_factory=dict)
+    answered: Counter[str] = field(default_factory=Counter)  # Promptly, by namespace.
     next_job: "_Job | None" = None  # Chosen, and waiting for a thread.
     error: BaseException | None = None
 
@@ -65,6 +69,7 @@ class _Job:
     run: _Run
     step: Step
     is_retry: bool = False
+    weight: int = 1
     began: float = 0.0
     late_guard: Callable[[], bool] | None = None  # Set once its pass has gone on without it.
 
@@ -72,12 +77,16 @@ class _Job:
     def is_slow(self) -> bool:
         return time.monotonic() - self.began > _SLOW_SECONDS
 
+    def __post_init__(self) -> None:
+        if self.step.wanted:
+            self.weight += sum(map(len, self.step.wanted.data.values())) // _BYTES_PER_REQUEST
+
 
 class Dispatcher:
-    def __init__(self, may_write: Callable[[], bool]) -> None:
+    def __init__(self, may_write: Callable[[], bool], width: Callable[[], int]) -> None:
         self.background: Background | None = None  # Without it, every request is waited for.
         self.is_behind = False  # Whether this pass goes on without some step's outcome.
-        self._may_write = may_write
+        self._may_write, self._width = may_write, width
         self._changed = threading.Condition()
         self._jobs: dict[SecretId, _Job] = {}
         self._failures: dict[str, dict[SecretId, _Failure]] = {}  # The slow ones, by namespace.
@@ -141,7 +150,7 @@ class Dispatcher:
         """Starts what may start now. Returns whether a job of this run is worth waiting for."""
         while job := self._take(run):
             work = partial(self._work, job)
-            if pool.try_start(work):
+            if pool.try_start(work, self._load() - job.weight):
                 continue
             if any(it is not job and not it.is_slow for it in self._jobs.values()):
                 run.next_job = self._jobs.pop(job.step.change.id)
@@ -163,19 +172,25 @@ class Dispatcher:
         )
 
     def _take(self, run: _Run) -> _Job | None:
-        jobs = self._jobs.values()
-        if len(jobs) >= _MOST_IN_FLIGHT or sum(not it.is_slow for it in jobs) >= Pool.width:
+        width = self._width()
+        if self._load() >= width or self._load(with_slow=True) >= width + _MOST_SLOW:
             return None
-        job, run.next_job = run.next_job or self._first_try(run) or self._retry(run), None
+        job, run.next_job = run.next_job or self._first_try(run, width) or self._retry(run), None
         if job:
             job.began = time.monotonic()
             self._jobs[job.step.change.id] = job
         return job
 
-    def _first_try(self, run: _Run) -> _Job | None:
+    def _load(self, *, with_slow: bool = False) -> int:
+        since = -inf if with_slow else time.monotonic() - _SLOW_SECONDS
+        return sum(it.weight for it in self._jobs.values() if it.began >= since)
+
+    def _first_try(self, run: _Run, width: int) -> _Job | None:
         job, emptied = None, []
-        share = Pool.width // min(2, len(run.queues) or 1)  # Leaves room for other namespaces.
+        parts = min(2, len(run.queues))  # Leaves room for other namespaces.
         for namespace, queue in run.queues.items():
+            # Until a namespace has answered, a webhook may be hanging there.
+            share = (width if run.answered[namespace] >= NARROW else NARROW) // parts
             while queue and self._failure_of(queue[0].change.id):
                 run.failing.setdefault(namespace, []).append(queue.popleft())
             if queue and self._in_flight(namespace) < share:
@@ -190,7 +205,7 @@ class Dispatcher:
 
     def _retry(self, run: _Run) -> _Job | None:
         """Tries one Secret of a failing namespace, in turn. An answer lets the others follow."""
-        if not self.background or len(self._jobs) >= Pool.width:
+        if not self.background or len(self._jobs) >= NARROW:
             return None
 
         def last_failed(step: Step) -> float:
@@ -221,11 +236,14 @@ class Dispatcher:
                 if job.late_guard or not (following := self._take(run)):
                     self._changed.notify_all()
                     return
+                if run.queues and self._load() < self._width():  # There is room for more threads.
+                    self._changed.notify_all()
             job = following
 
     def _finish(self, job: _Job, outcome: Step | None) -> None:
         run, secret = job.run, job.step.change.id
         del self._jobs[secret]
+        run.answered[secret.namespace] += not job.is_slow
         change = outcome.change if outcome and outcome.action is Action.FAILED else None
         has_failed = bool(change and job.is_slow and change.remedy != RUN_AGAIN)
         if change and has_failed:

@@ -5,7 +5,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Collection
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 
 from reconciler.cluster import namespaces, secrets
@@ -22,6 +22,7 @@ from reconciler.engine.recreate import RecreateFailed, recreate
 from reconciler.model.change import DELETIONS, Action
 from reconciler.model.marks import RESTART_TOKEN
 from reconciler.model.observed import Live
+from reconciler.plan.deletions import DeletionGate
 from reconciler.plan.planner import Planner, ending_namespace, missing_namespace
 from reconciler.plan.step import Step
 
@@ -53,6 +54,7 @@ class Executor:
         self._dry_run = not context.options.apply
         self._unanswered = 0
         self._namespace_lock = threading.Lock()
+        self._deletion_lock = threading.RLock()
         self._namespace_errors: dict[str, ClusterError | None] = {}
         self._may_patch = functools.cache(lambda namespace: secrets.may_patch(self._api, namespace))
 
@@ -65,13 +67,26 @@ class Executor:
         """Dry-runs a deletion. A step that has to be replanned goes through `gate` again."""
         return self._persist(step, self._prove, DELETIONS, gate)
 
-    def destroy(self, step: Step, gate: Callable[[Step], Step]) -> Step | None:
-        """Deletes or recreates a Secret, after `prove` has succeeded for it."""
+    def destroy(self, step: Step, gate: DeletionGate) -> Step | None:
+        """Deletes or recreates a Secret, after `prove` has succeeded for it.
+
+        From a refusal until the gate knows whether that is a failure, no other deletion starts.
+        """
 
         def act(current: Step) -> Step:
-            return self._destroy(current if current is step else self._prove(current))
+            try:
+                return self._destroy(current if current is step else self._prove(current))
+            except ClusterError:
+                stack.enter_context(self._deletion_lock)
+                raise
 
-        return self._persist(step, act, DELETIONS, gate)
+        with self._deletion_lock:
+            if (gated := gate(step)).action not in DELETIONS:
+                return gated
+        with ExitStack() as stack:
+            outcome = self._persist(step, act, DELETIONS, gate)
+            gate.note_failures([outcome] if outcome else [])
+        return outcome
 
     def _persist(
         self,

@@ -63,7 +63,7 @@ def look_up_owners(
             cache.watch_targets.add(WatchTarget(path, entry[1].name))
         return state
 
-    return dict(zip(named, context.pool.map(look_up, list(named.values())), strict=True))
+    return dict(zip(named, cache.map(look_up, list(named.values())), strict=True))
 
 
 def _reporting_denied(
@@ -130,7 +130,7 @@ def _with_unlabelled(
             remedy = "Grant the reconciler `get` on Secrets in that namespace."
             unreadable[secret] = Blocked(f"it cannot be read: {error.explain()}", remedy)
 
-    context.pool.map(look_up, cache.inventory.maybe_existing(missing))
+    cache.map(look_up, cache.inventory.maybe_existing(missing))
     all_secrets = {**observed.secrets, **found} if found else observed.secrets
     return replace(observed, secrets=all_secrets, unreadable_secrets=unreadable)
 

@@ -6,12 +6,13 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from reconciler import threads
+from reconciler.cluster.throttle import NARROW, WIDE
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 _THREADS = 32
-_PER_CLUSTER = 8  # Beyond this, an API server gets no faster.
+_PER_CLUSTER = NARROW
 
 
 class Pool:
@@ -19,34 +20,43 @@ class Pool:
 
     def __init__(self) -> None:
         self._free = threading.Semaphore(_THREADS)
+        # For distant clusters' further requests, which must not take the others' threads.
+        self._free_for_distant = threading.Semaphore(WIDE)
         self._is_closed = False
 
     def close(self) -> None:
         self._is_closed = True
 
-    def try_start(self, task: Callable[[], None]) -> bool:
-        """Runs `task` in the background, if a thread can be had now."""
-        if self._is_closed or not self._free.acquire(blocking=False):
+    def try_start(self, task: Callable[[], None], under_way: int = 0) -> bool:
+        """Runs `task` in the background, if a cluster with so many `under_way` gets a thread."""
+        free = self._free if under_way < _PER_CLUSTER else self._free_for_distant
+        if self._is_closed or not free.acquire(blocking=False):
             return False
 
         def run() -> None:
             try:
                 task()
             finally:
-                self._free.release()
+                free.release()
 
         if not (has_started := threads.try_start("request", run)):
-            self._free.release()
+            free.release()
         return has_started
 
-    def map(self, work: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    def map(
+        self,
+        work: Callable[[T], R],
+        items: Sequence[T],
+        width: Callable[[], int] = lambda: _PER_CLUSTER,
+    ) -> list[R]:
         """Maps in parallel. The calling thread works too, so a full pool never blocks a cluster.
 
-        After an exception no further item is started.
+        `width` is asked as the work goes on. After an exception no further item is started.
         """
         results: dict[int, R] = {}
         errors: list[BaseException] = []
-        queue, helpers, ended = deque(enumerate(items)), 0, threading.Semaphore(0)
+        queue, ended = deque(enumerate(items)), threading.Semaphore(0)
+        started, helpers = 0, deque[None]()
 
         def do_one() -> bool:
             try:
@@ -61,15 +71,20 @@ class Pool:
             return True
 
         def drain() -> None:
-            while do_one():
+            while len(helpers) < width() and do_one():
                 pass
+            helpers.pop()
             ended.release()
 
         while queue:
-            while helpers < min(self.width, len(queue)) - 1 and self.try_start(drain):
-                helpers += 1
+            while len(helpers) < min(width(), len(queue)) - 1:
+                helpers.append(None)
+                if not self.try_start(drain, len(helpers)):
+                    helpers.pop()
+                    break
+                started += 1
             do_one()
-        for _ in range(helpers):
+        for _ in range(started):
             ended.acquire()
         if errors:
             raise errors[0]

@@ -13,6 +13,7 @@ CONTENT_SECURITY_POLICY = (
 _CONTENT_TYPES = {
     "page.css": "text/css; charset=utf-8",
     "page.js": "text/javascript; charset=utf-8",
+    "morph.js": "text/javascript; charset=utf-8",
     "icon.svg": "image/svg+xml",
 }
 

@@ -6,6 +6,7 @@ from typing import Generic, Self, TypeVar
 from urllib.parse import parse_qsl, urlencode
 
 from reconciler.model.change import Action
+from reconciler.model.identity import SecretId
 from reconciler.report.escape import printable
 
 T = TypeVar("T")
@@ -22,6 +23,7 @@ class Query:
     rows: int = 0  # Page numbers, from zero.
     columns: int = 0
     troubles: int = 0  # Of the list under "Needs attention".
+    changes: int = 0  # Of the list under "Recent changes".
 
     @classmethod
     def parse(cls, query_string: str) -> Self:
@@ -38,7 +40,23 @@ class Query:
             rows=number("rows"),
             columns=number("columns"),
             troubles=number("troubles"),
+            changes=number("changes"),
         )
+
+    @property
+    def secret_id(self) -> SecretId | None:
+        namespace, _, name = self.secret.partition("/")
+        return SecretId(namespace, name) if self.secret else None
+
+    @property
+    def is_filtered(self) -> bool:
+        return bool(self.q or self.action or self.cluster)
+
+    def selects(self, cluster: str) -> bool:
+        return self.cluster in ("", printable(cluster))
+
+    def matches(self, secret: SecretId) -> bool:
+        return all(word in str(secret).lower() for word in self.q.lower().split())
 
     def link(self, section: str, **changes: object) -> str:
         """A relative URL for this view with some parameters changed."""

@@ -1,67 +1,49 @@
 // Keeps the page current. The server renders everything; without this file, reloading does the same.
 
+import { morph } from "./morph.js";
+
 const INTERVAL_MS = 5000;
+const READING_MS = 1000; // While the daemon still reads a Secret's details.
 const TIMEOUT_MS = 20000;
 const TYPING_MS = 200;
+const UNAUTHORIZED = 401;
 
 const byId = (id) => document.getElementById(id);
-const keyOf = (node) => `${node.nodeName} ${node.id || node.dataset?.key || ""}`;
 
 let timer;
+let typing;
 let request;
-
-// Edits `node` into `wanted`. Nodes that stay keep their focus, scroll, selection and typed text.
-function morph(node, wanted) {
-  if (node.nodeType !== Node.ELEMENT_NODE) {
-    if (node.data !== wanted.data) node.data = wanted.data;
-    return;
-  }
-  if (node.isEqualNode(wanted)) return;
-  for (const name of node.getAttributeNames()) {
-    if (name !== "open" && !wanted.hasAttribute(name)) node.removeAttribute(name);
-  }
-  for (const { name, value } of wanted.attributes) {
-    if (node.getAttribute(name) !== value) node.setAttribute(name, value);
-  }
-  morphChildren(node, wanted);
-}
-
-function morphChildren(parent, wanted) {
-  const spare = new Map();
-  for (const child of parent.childNodes) {
-    if (!spare.has(keyOf(child))) spare.set(keyOf(child), []);
-    spare.get(keyOf(child)).push(child);
-  }
-  const children = [...wanted.childNodes].map((child) => {
-    const match = spare.get(keyOf(child))?.shift();
-    if (match) morph(match, child);
-    return match ?? child;
-  });
-  for (const child of [...spare.values()].flat()) child.remove();
-
-  // Moving a node drops its focus and selection, so the others move around the one in use.
-  const inUse = [document.activeElement, getSelection().anchorNode];
-  let next = parent.firstChild;
-  for (const child of children) {
-    if (child === next || (child.parentNode === parent && inUse.some((n) => child.contains(n)))) {
-      next = child.nextSibling;
-    } else {
-      parent.insertBefore(child, next);
-    }
-  }
-}
 
 function say(id, text) {
   if (byId(id).textContent !== text) byId(id).textContent = text;
 }
 
 async function load(signal) {
-  const response = await fetch(location.href, { cache: "no-store", signal });
+  // A URL with `user:token@` cannot be fetched. The browser sends those credentials by itself.
+  const url = location.origin + location.pathname + location.search;
+  const response = await fetch(url, { cache: "no-store", signal });
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   if (!response.ok || !page.getElementById("fleet")) {
     throw new Error("The daemon is not serving this page", { cause: response.status });
   }
   return page;
+}
+
+function showOutage(status) {
+  const cause =
+    status === UNAUTHORIZED
+      ? "The daemon no longer accepts your token. Reload the page to sign in again."
+      : `The daemon is not answering${status ? ` (HTTP ${status})` : ""}. Retrying…`;
+  say("outage", `${cause} What you see is from ${byId("as-of").textContent}.`);
+  document.querySelector("h1").textContent = "The current state is unknown";
+  document.title = `${status === UNAUTHORIZED ? "Signed out" : "Not answering"} · secret-reconciler`;
+}
+
+function refreshLater(elapsed) {
+  const least = document.querySelector("[data-reading]") ? READING_MS : INTERVAL_MS;
+  // A fleet that is slow to render is asked less often.
+  const pause = Math.min(Math.max(least, 10 * elapsed), 30000);
+  timer = setTimeout(() => document.hidden || refresh(), pause);
 }
 
 async function refresh() {
@@ -78,28 +60,35 @@ async function refresh() {
     say("outage", "");
   } catch (error) {
     if (mine !== request) return;
-    const status = error.cause ? ` (HTTP ${error.cause})` : "";
-    say("outage", `The daemon is not answering${status}. What you see may be out of date. Retrying…`);
-    document.title = "Not answering · secret-reconciler";
+    showOutage(error.cause);
+    if (error.cause === UNAUTHORIZED) return; // Each retry would open the browser's login dialog.
   } finally {
     clearTimeout(deadline);
   }
-  // A fleet that is slow to render is asked less often.
-  const pause = Math.min(Math.max(INTERVAL_MS, 10 * (performance.now() - started)), 30000);
-  timer = setTimeout(() => document.hidden || refresh(), pause);
+  refreshLater(performance.now() - started);
 }
 
 async function filter() {
   const query = new URLSearchParams([...new FormData(byId("filter"))].filter(([, value]) => value));
-  const url = new URL(location.href);
+  const before = new URLSearchParams(location.search);
   // What is above the grid stays as it is, so that nothing jumps.
   for (const name of ["secret", "troubles"]) {
-    if (url.searchParams.has(name)) query.set(name, url.searchParams.get(name));
+    if (before.has(name)) query.set(name, before.get(name));
   }
-  url.search = query;
-  history.replaceState(null, "", url);
+  // Relative, since an absolute URL would have to repeat any `user:token@`.
+  history.replaceState(null, "", `?${query}${location.hash}`);
   await refresh();
   say("announcement", byId("matches").textContent);
+}
+
+// Back and Forward can change the URL without loading the page again.
+function followUrl() {
+  clearTimeout(typing);
+  const query = new URLSearchParams(location.search);
+  for (const field of byId("filter").querySelectorAll("[name]")) {
+    field.value = query.get(field.name) ?? "";
+  }
+  refresh();
 }
 
 async function copy(button) {
@@ -114,7 +103,6 @@ async function copy(button) {
   say("announcement", button.textContent);
 }
 
-let typing;
 byId("filter").addEventListener("input", () => {
   clearTimeout(typing);
   typing = setTimeout(filter, TYPING_MS);
@@ -123,7 +111,14 @@ byId("filter").addEventListener("submit", (event) => {
   event.preventDefault();
   filter();
 });
+document.addEventListener("keydown", (event) => {
+  if (event.key !== "/" || event.ctrlKey || event.metaKey || event.target.closest("form")) return;
+  event.preventDefault();
+  byId("filter").elements.q.focus();
+});
 document.addEventListener("click", ({ target }) => target.matches(".copy") && copy(target));
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
+addEventListener("popstate", followUrl);
+addEventListener("pageshow", ({ persisted }) => persisted && followUrl());
 document.documentElement.classList.add("scripted");
-timer = setTimeout(refresh, INTERVAL_MS);
+refreshLater(0);

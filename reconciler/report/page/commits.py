@@ -1,0 +1,71 @@
+"""Which clusters each of the newest commits has reached."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from reconciler.model.commit import Commit
+from reconciler.report.page.summary import ClusterSummary, SyncStatus
+
+_NEWEST = 20
+
+
+class CommitGraph:
+    """The commits that the daemon has read. Any other is known by its id alone."""
+
+    def __init__(self, commits: Sequence[Commit]) -> None:
+        self.by_id = {commit.id: commit for commit in commits}
+        self._ancestors: dict[str, set[str]] = {}
+
+    def ancestors(self, revision: str) -> set[str]:
+        """Returns the commit and those that lead to it."""
+        if revision not in self._ancestors:
+            found = self._ancestors[revision] = {revision}
+            for commit in self.by_id.values():
+                if commit.id in found:
+                    found.update(commit.parents)
+        return self._ancestors[revision]
+
+    def brought(self, previous: str | None, revision: str) -> list[str]:
+        """Returns the commits that a move from `previous` adds, newest first."""
+        if previous is None or previous not in self.ancestors(revision):
+            return [revision]
+        new = self.ancestors(revision) - self.ancestors(previous)
+        return [it for it in self.by_id if it in new] or [revision]
+
+    def goes_back(self, previous: str | None, revision: str) -> bool:
+        return previous is not None and previous != revision and revision in self.ancestors(previous)
+
+
+@dataclass(frozen=True, slots=True)
+class Reach:
+    revision: str
+    at: list[str]  # The clusters that are at this very commit.
+    reached: int  # The clusters that are at it or after it, with nothing left to write.
+    incomplete: int  # Those that would be, but for a hold, a failure or a pending write.
+    unknown: int  # Those that were, when they were last seen.
+
+
+def commit_reach(
+    graph: CommitGraph, head: str | None, clusters: Sequence[ClusterSummary]
+) -> list[Reach]:
+    """Returns the newest commits, and every other that a cluster is at."""
+    by_revision: dict[str, list[ClusterSummary]] = {}
+    for cluster in clusters:
+        if cluster.report.revision:
+            by_revision.setdefault(cluster.report.revision, []).append(cluster)
+    known = (it for index, it in enumerate(graph.by_id) if index < _NEWEST or it in by_revision)
+    rows = []
+    for revision in dict.fromkeys(filter(None, [head, *known, *by_revision])):
+        having = [
+            cluster
+            for at, group in by_revision.items()
+            if revision in graph.ancestors(at)
+            for cluster in group
+        ]
+        seen = [it for it in having if it.is_known]
+        incomplete = sum(bool(it.pending) or it.status is SyncStatus.DEGRADED for it in seen)
+        at_it = sorted(it.name for it in by_revision.get(revision, ()))
+        rows.append(
+            Reach(revision, at_it, len(seen) - incomplete, incomplete, len(having) - len(seen))
+        )
+    return rows

@@ -1,0 +1,57 @@
+"""Turns messages, names and times into what a template prints. Nothing here is escaped."""
+
+import re
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+from reconciler.report.wording import count, some
+
+_PROGRAMS = ("reconcile", "kubectl", "git", "sops", "mv", "pip", "ulimit", "aws", "az", "gcloud")
+_UNITS = (("d", 86_400), ("h", 3_600), ("min", 60))
+_SOAK_END = re.compile(r"soaks until (\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ)")
+
+
+class Piece(NamedTuple):
+    kind: Literal["text", "code", "command"]
+    text: str
+
+
+def pieces(message: str) -> list[Piece]:
+    """Splits a message at its backticks. If one has no partner, all of it is text."""
+    parts = message.split("`")
+    if len(parts) % 2 == 0:
+        return [Piece("text", message)]
+    return [
+        Piece(_kind_of_code(part) if index % 2 else "text", part)
+        for index, part in enumerate(parts)
+    ]
+
+
+def _kind_of_code(code: str) -> Literal["code", "command"]:
+    program, _, arguments = code.partition(" ")
+    return "command" if program in _PROGRAMS and arguments else "code"
+
+
+def with_time_left(reason: str, now: datetime) -> str:
+    """Says in a wave's reason how long its soak still lasts."""
+
+    def time_left(found: re.Match[str]) -> str:
+        end = datetime.fromisoformat(found[1])
+        return f"soaks for {span(now, end)} more, until {end:%H:%M} UTC"
+
+    return _SOAK_END.sub(time_left, reason)
+
+
+def span(start: datetime, end: datetime) -> str:
+    seconds = max(int((end - start).total_seconds()), 0)
+    return next(
+        (f"{seconds // size:,} {unit}" for unit, size in _UNITS if seconds >= size), f"{seconds} s"
+    )
+
+
+def cluster_list(names: Sequence[str], total: int) -> str:
+    """Names a few clusters, and counts many. `total` is the size of the fleet."""
+    if len(names) <= 3:
+        return some(names, 3)
+    return f"all {count(total, 'cluster')}" if len(names) == total else some(names, 2)

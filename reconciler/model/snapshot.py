@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from reconciler.model.commit import Commit
 from reconciler.model.errors import Unreadable
 
 # What one commit changed: each path's blob before and after. None: there is no such file.
@@ -48,3 +49,6 @@ class Snapshot:
     read_blobs: Callable[[Collection[str]], Mapping[str, bytes | Unreadable]] = lambda _: {}
     # The ignored files whose paths start with one of these prefixes.
     read_ignored: Callable[[tuple[str, ...]], Iterator[tuple[str, bytes]]] = lambda _: iter(())
+    # The newest commits at hand, each before its parents. Given paths: the last that changed one
+    # of them, if it is among a few hundred.
+    commits: Callable[[Collection[str]], Sequence[Commit]] = lambda _: ()

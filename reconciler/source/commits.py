@@ -16,7 +16,7 @@ _LOG = (
 
 
 def read_commits(
-    objects: Objects, tip: str, paths: Collection[str], deepen: Callable[[], bool] = lambda: False
+    objects: Objects, tip: str, paths: Collection[str], deepen: Callable[[], bool]
 ) -> list[Commit]:
     """As `Snapshot.commits`. `deepen` fetches older commits, and says whether it did."""
     if not paths:

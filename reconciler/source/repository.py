@@ -1,7 +1,7 @@
 """Fetches one ref of a git repo into a snapshot."""
 
 import threading
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -9,10 +9,12 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from reconciler.config.source import SourceSettings
+from reconciler.model.commit import Commit
 from reconciler.model.errors import ConfigError, SourceError, Unreadable
 from reconciler.model.snapshot import Changes, HistoryEnds, Snapshot
 from reconciler.source.cache import Cache, NoRoom, wanted_name
 from reconciler.source.changes import commit_changes
+from reconciler.source.commits import read_commits
 from reconciler.source.credentials import is_remote
 from reconciler.source.history import MAX_COMMITS, History, Revisions
 from reconciler.source.ignoring import Ignore
@@ -174,27 +176,38 @@ class GitSource:
             self._verifier.check(objects, commit)
         if not self._published or self._published.commit != commit:
             listing = self._list(objects, commit)
-            snapshot = listing.snapshot(commit, self._read)
-            snapshot = replace(snapshot, changes=partial(self._changes, commit))
-            self._published = _Published(commit, listing, snapshot)
+            self._published = _Published(commit, listing, self._snapshot(listing, commit))
         return self._published.snapshot
 
+    def _snapshot(self, listing: Listing, commit: str) -> Snapshot:
+        changes, commits = partial(self._changes, commit), partial(self._commits, commit)
+        return replace(listing.snapshot(commit, self._read), changes=changes, commits=commits)
+
     def _changes(self, commit: str, far: bool) -> Iterator[Changes]:
+        objects, deepen = self._holding(commit, MAX_COMMITS if far else _RECENT_COMMITS)
+        return commit_changes(objects, commit, deepen)
+
+    def _commits(self, commit: str, paths: Collection[str]) -> list[Commit]:
+        with suppress(HistoryEnds, SourceError):
+            objects, deepen = self._holding(commit, _RECENT_COMMITS)
+            return read_commits(objects, commit, paths, deepen)
+        return []
+
+    def _holding(self, commit: str, limit: int) -> tuple[Objects, Callable[[], bool]]:
+        """Returns the git folder that has a commit, and a way to fetch up to `limit` older ones."""
         if self._local:
-            return commit_changes(Objects(_git_folder(self._local), self._reading), commit)
+            return Objects(_git_folder(self._local), self._reading), lambda: False
         for cache in self._serving:
             objects = Objects(cache.objects.folder, self._reading)
             with suppress(SourceError):
                 if objects.find_commit(commit):
-                    limit = MAX_COMMITS if far else _RECENT_COMMITS
-                    return commit_changes(objects, commit, partial(cache.deepen, limit))
+                    return objects, partial(cache.deepen, limit)
         raise HistoryEnds("the commit is no longer in the cache")
 
     def _older(self, objects: Objects, commit: str) -> Snapshot:
         if self._verifier:
             self._verifier.check(objects, commit)
-        snapshot = self._list(objects, commit).snapshot(commit, self._read)
-        return replace(snapshot, changes=partial(self._changes, commit))
+        return self._snapshot(self._list(objects, commit), commit)
 
     def _list(self, objects: Objects, commit: str) -> Listing:
         if self._published:

@@ -11,7 +11,6 @@ from reconciler.definitions.catalog import Catalog
 from reconciler.definitions.certificates import expiry_of
 from reconciler.definitions.merge import in_force
 from reconciler.definitions.placement import ClusterLayers, LayeredDefinition
-from reconciler.model.errors import SourceError
 from reconciler.model.identity import SecretId
 from reconciler.model.target import Namespace
 from reconciler.report.page.state import GitDefinition, Key, LiveSecret, Workload
@@ -86,7 +85,4 @@ def _definition(
     if not dated:
         return definition
     paths = {*own, *map(catalog.snapshot.real_file, own)}
-    try:
-        return replace(definition, last_commit=next(iter(catalog.snapshot.commits(paths)), None))
-    except SourceError:  # Older commits cannot be fetched. The rest is still worth showing.
-        return definition
+    return replace(definition, last_commit=next(iter(catalog.snapshot.commits(paths)), None))

@@ -10,3 +10,4 @@ class Commit(NamedTuple):
     author: str
     time: datetime
     subject: str
+    paths: tuple[str, ...] = ()  # The files that it changed. Empty for a merge.

@@ -1,18 +1,15 @@
-"""Reads the subject, author and time of the newest commits."""
+"""Reads the subject, author, time and files of the newest commits."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from datetime import UTC, datetime
 
 from reconciler.model.commit import Commit
+from reconciler.source.git_log import git_log
 from reconciler.source.objects import Objects
 
-_NEWEST = 200
+_NEWEST = 100
 _LONGEST_TEXT = 200
 _LAST_SECOND = 253_402_300_799  # Of the year 9999. Git accepts later times.
-_LOG = (
-    *("--literal-pathspecs", "-c", "log.follow=false", "log", "--no-show-signature", "--no-color"),
-    *("--date-order", "--encoding=UTF-8", "--format=%H%x00%P%x00%an%x00%ct%x00%s"),
-)
 
 
 def read_commits(
@@ -20,27 +17,26 @@ def read_commits(
 ) -> list[Commit]:
     """As `Snapshot.commits`. `deepen` fetches older commits, and says whether it did."""
     if not paths:
-        return _log(objects, tip, _NEWEST)
-    while found := _log(objects, tip, 1, *paths):
+        return list(_log(objects, f"--max-count={_NEWEST}", "--date-order", tip, "--"))
+    pathspecs = [f":(literal){path}" for path in paths]
+    while found := list(_log(objects, "--max-count=1", tip, "--", *pathspecs)):
         # Git shows the oldest commit of a shallow clone as if it had added every file.
         header = objects.git("cat-file", "commit", found[0].id).partition(b"\n\n")[0]
         if found[0].parents or b"\nparent " not in header:
             return found
-        if not (deepen() or objects.find_commit(f"{found[0].id}^")):
+        if not deepen():
             break
     return []
 
 
-def _log(objects: Objects, tip: str, count: int, *paths: str) -> list[Commit]:
-    output = objects.git(*_LOG, f"--max-count={count}", tip, "--", *paths)
-    records = (line.split("\0", 4) for line in output.decode(errors="replace").split("\n")[:-1])
-    return [
-        Commit(
+def _log(objects: Objects, *arguments: str) -> Iterator[Commit]:
+    for header, changes in git_log(objects, *arguments, header="%H%n%P%n%ct%n%an%n%s"):
+        commit, parents, seconds, author, subject = header.split("\n", 4)
+        yield Commit(
             commit,
             tuple(parents.split()),
             author[:_LONGEST_TEXT],
             datetime.fromtimestamp(min(int(seconds or 0), _LAST_SECOND), UTC),
             subject[:_LONGEST_TEXT],
+            tuple(change.path for change in changes),
         )
-        for commit, parents, author, seconds, subject in records
-    ]

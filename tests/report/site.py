@@ -1,11 +1,8 @@
-"""The fleet page on loopback, behind a path prefix, and a Chromium to look at it."""
+"""The fleet page on loopback, behind a path prefix."""
 
-import shutil
 import threading
-from contextlib import contextmanager
 
 from cheroot import wsgi
-from playwright.sync_api import sync_playwright
 
 from reconciler.report.page import CONTENT_SECURITY_POLICY, assets, render_page
 from tests.report.samples import NOON
@@ -49,15 +46,3 @@ class Site:
         policy = ("Content-Security-Policy", CONTENT_SECURITY_POLICY)
         start_response(status, [("Content-Type", kind), policy])
         return [body]
-
-
-@contextmanager
-def open_chromium():
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    assert program, "install Chromium, so that `chromium` is on PATH"
-    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
-    loopback = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"]
-    with sync_playwright() as playwright:
-        arguments = [*quiet, *loopback, "--disable-gpu", "--disable-quic"]
-        with playwright.chromium.launch(executable_path=program, args=arguments) as browser:
-            yield browser

@@ -1,13 +1,14 @@
 """Adds to the stored reports what the page reads on request: commits, and one Secret's details."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
 from reconciler.daemon.state import DaemonState
 from reconciler.daemon.status.lookups import Lookups
 from reconciler.daemon.status.store import StatusStore
+from reconciler.model.commit import Commit
 from reconciler.model.identity import SecretId
 from reconciler.model.report import ClusterState
 from reconciler.report.page.query import Query
@@ -29,7 +30,8 @@ class PageData:
         fleet, state = self._store.page_state(), self._state()
         if state.catalog:
             log = self._logs.get(state.revision, partial(state.catalog.snapshot.commits, ()), until)
-            fleet = replace(fleet, commits=log.value or ())
+            commits = log.value or ()
+            fleet = replace(fleet, commits=commits, unrelated=_unrelated(commits, state))
         if secret := query.secret_id:
             fleet = replace(fleet, details=self._details(fleet, secret, query.cluster, until))
         return fleet
@@ -64,3 +66,16 @@ class PageData:
             (secret, names, catalogs), partial(git_definitions, state, secret, names), until
         )
         return SecretDetails(definitions, {name: read(until) for name, read in reads.items()})
+
+
+def _unrelated(commits: Sequence[Commit], state: DaemonState) -> frozenset[str]:
+    """Returns the commits whose files all still exist, and are read by no layer."""
+    used: set[str] = set()
+    for catalog in filter(None, {state.catalog, *state.catalogs.values()}):
+        reached = {path for contents in catalog.contents() for path in contents.reached}
+        used.update(reached, map(catalog.snapshot.real_file, reached))
+        used.update(*map(catalog.files.amendments.of, catalog.files.amendments.amended))
+    existing = state.catalog.snapshot.entries if state.catalog else {}
+    return frozenset(
+        it.id for it in commits if all(path in existing and path not in used for path in it.paths)
+    )

@@ -12,7 +12,8 @@ _NEWEST = 20
 class CommitGraph:
     """The commits that the daemon has read. Any other is known by its id alone."""
 
-    def __init__(self, commits: Sequence[Commit]) -> None:
+    def __init__(self, commits: Sequence[Commit], unrelated: frozenset[str]) -> None:
+        self._unrelated = unrelated
         self.by_id = {commit.id: commit for commit in commits}
         self._ancestors: dict[str, set[str]] = {}
 
@@ -26,10 +27,10 @@ class CommitGraph:
         return self._ancestors[revision]
 
     def brought(self, previous: str | None, revision: str) -> list[str]:
-        """Returns the commits that a move from `previous` adds, newest first."""
+        """Returns the commits that may explain a move's changes, newest first."""
         if previous is None or previous not in self.ancestors(revision):
             return [revision]
-        new = self.ancestors(revision) - self.ancestors(previous)
+        new = self.ancestors(revision) - self.ancestors(previous) - self._unrelated
         return [it for it in self.by_id if it in new] or [revision]
 
     def goes_back(self, previous: str | None, revision: str) -> bool:
@@ -40,9 +41,9 @@ class CommitGraph:
 class Reach:
     revision: str
     at: list[str]  # The clusters that are at this very commit.
-    reached: int  # The clusters that are at it or after it, with nothing left to write.
-    incomplete: int  # Those that would be, but for a hold, a failure or a pending write.
-    unknown: int  # Those that were, when they were last seen.
+    reached: int  # The clusters that are at it or after it, and can be read.
+    incomplete: int  # Of those, the ones with a hold, a failure or a pending write.
+    unknown: int  # The other clusters that had it when they were last seen.
 
 
 def commit_reach(
@@ -66,6 +67,6 @@ def commit_reach(
         incomplete = sum(bool(it.pending) or it.status is SyncStatus.DEGRADED for it in seen)
         at_it = sorted(it.name for it in by_revision.get(revision, ()))
         rows.append(
-            Reach(revision, at_it, len(seen) - incomplete, incomplete, len(having) - len(seen))
+            Reach(revision, at_it, len(seen), incomplete, len(having) - len(seen))
         )
     return rows

@@ -15,6 +15,7 @@ from reconciler.report.page.summary import ClusterSummary
 
 ROWS = 25
 COLUMNS = 20
+_SHORT_HEADER = 4
 
 _id_of = attrgetter("id")
 
@@ -36,6 +37,13 @@ class Grid:
     selected: int  # The number of clusters that were searched.
     having: int  # Of those, the number that have a Secret which matches.
     unknown: list[ClusterSummary]  # Those whose Secrets are not known.
+
+    @property
+    def prefix(self) -> str:
+        """What all headers start with, if the rest is short enough to stand alone."""
+        shared = {start for start, _ in self.headers}
+        is_numbered = all(0 < len(own) <= _SHORT_HEADER for _, own in self.headers)
+        return shared.pop() if len(shared) == 1 and is_numbered and self.headers[3:] else ""
 
 
 def build_grid(clusters: Sequence[ClusterSummary], query: Query, *, applied: bool) -> Grid:

@@ -60,6 +60,11 @@ def mark_of(change: Change, applied: bool) -> Mark:
     return _OF_ACTION[change.action]
 
 
+def of_write(change: Change) -> Mark:
+    """An unchanged Secret is among the writes if its workloads were restarted."""
+    return mark_of(change, True) if change.action in WRITES else IN_SYNC.saying("restarted")
+
+
 def is_left_alone(change: Change) -> bool:
     """An unchanged Secret has a reason only if we do not keep it in sync."""
     return change.action is Action.UNCHANGED and bool(change.reason)

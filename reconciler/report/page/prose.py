@@ -54,4 +54,4 @@ def cluster_list(names: Sequence[str], total: int) -> str:
     """Names a few clusters, and counts many. `total` is the size of the fleet."""
     if len(names) <= 3:
         return some(names, 3)
-    return f"all {count(total, 'cluster')}" if len(names) == total else some(names, 2)
+    return ("all " if len(names) == total else "") + count(len(names), "cluster")

@@ -83,4 +83,5 @@ class FleetState:
     dropped: int = 0  # The number of older writes that `recent` no longer has.
     has_replicas: bool = False  # If so, `recent` lacks the writes of the others.
     commits: Sequence[Commit] = ()  # The newest of the ref, each before its parents.
+    unrelated: frozenset[str] = frozenset()  # Those of `commits` that changed no Secret's files.
     details: SecretDetails | None = None  # Of the Secret that the query opens.

@@ -1,5 +1,6 @@
 """Summarises each cluster for the page: its sync status, and the Secrets that change."""
 
+from collections import Counter
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -49,6 +50,11 @@ class ClusterSummary:
     @property
     def mark(self) -> marks.Mark:
         return _MARKS[self.status].saying(self.status)
+
+    @property
+    def stopped(self) -> list[tuple[Action, int]]:
+        """The number of Secrets that have failed, are held and are waiting."""
+        return list(Counter(it.action for it in self.active if it.action in NEEDS_ATTENTION).items())
 
     @property
     def is_known(self) -> bool:

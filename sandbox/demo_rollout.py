@@ -29,6 +29,15 @@ rollout:
 """
 
 
+def add_orders_secret(story: Story) -> None:
+    """Configures two waves, and pushes the Secret that they roll out."""
+    configure(story, "\nserver:", f"{_SETTINGS}server:")
+    configure(story, "interval: 1h", "interval: 1s")
+    (story.repo / "base/orders.yaml").write_text(_MANIFEST)
+    story.run("sops", "encrypt", "--in-place", "base/orders.yaml")
+    story.push("Add the password of the orders service")
+
+
 def stop_a_bad_password(story: Story) -> None:
     staging, prod, good = story.cluster1, story.cluster2, {"password": "example-orders-password"}
 
@@ -48,11 +57,7 @@ def stop_a_bad_password(story: Story) -> None:
         "password; a stand-in for the kubelet plays its Pods. Prod waits for staging.",
     )
     console.print(_SETTINGS.lstrip(), style="dim")
-    configure(story, "\nserver:", f"{_SETTINGS}server:")
-    configure(story, "interval: 1h", "interval: 1s")
-    (story.repo / "base/orders.yaml").write_text(_MANIFEST)
-    story.run("sops", "encrypt", "--in-place", "base/orders.yaml")
-    story.push("Add the password of the orders service")
+    add_orders_secret(story)
     show("reconcile --apply &")
     command, log = ["reconcile", "--apply", "--log-format=json"], story.repo.parent / "rollout.log"
     with (

@@ -11,6 +11,7 @@ from reconciler.daemon.server.webhook import webhook_app
 from reconciler.daemon.state import DaemonState
 from reconciler.daemon.status.health import HealthChecks
 from reconciler.daemon.status.metrics import Metrics
+from reconciler.daemon.status.page_data import PageData
 from reconciler.daemon.status.publisher import StatusPublisher
 from reconciler.daemon.status.store import StatusStore
 from reconciler.daemon.watchers.config import Reloader
@@ -46,6 +47,7 @@ class Reporting:
             is_ready=lambda: self._state().catalog is not None,
             history_since=lambda since, commit: fetcher().history_since(since, commit),
             health=HealthChecks(self._state),
+            page_state=PageData(self.store, self._state),
         )
         count_call = partial(self.metrics.count, "webhooks")
         webhook = webhook_app(lambda: reloader.loaded.webhook_secret, on_push, count_call)

@@ -54,7 +54,7 @@ def test_the_headline_claims_no_more_than_is_known(subject, headline):
 def test_an_unreachable_cluster_needs_attention_and_is_not_shown_as_empty():
     text = words(page_of(report(cluster("us-1", state=ClusterState.UNREACHABLE))))
     assert "Needs attention \N{MULTIPLICATION SIGN}unreachable us-1" in text
-    assert "At this commit No successful pass yet" in text
+    assert "Last seen at the newest commit Secrets unknown No successful pass yet" in text
 
 
 def test_lag_counts_from_when_the_commit_was_first_seen():

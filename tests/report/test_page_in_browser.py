@@ -6,8 +6,9 @@ from playwright.sync_api import expect
 from reconciler.model.change import Action
 from reconciler.report.escape import printable
 from reconciler.report.page import FleetState, RecentChange
+from sandbox.browser import open_chromium
 from tests.report.samples import AWKWARD, NOON, change, cluster, fleet, held, report, saying, varied
-from tests.report.site import Site, open_chromium
+from tests.report.site import Site
 
 pytestmark = pytest.mark.browser
 expect.set_options(timeout=60_000)
@@ -73,7 +74,7 @@ def test_it_is_filtered_and_opened_by_keyboard_alone(page, site):
     page.keyboard.press("Tab")
     page.keyboard.type("u")
     expect(row_names(page)).to_have_text(["app/db"])
-    expect(page.get_by_role("status")).to_have_text("1 Secret on 2 clusters")
+    expect(page.get_by_role("status")).to_have_text("1 Secret on 1 of 2 clusters")
     for key in ("Tab", "Tab", "Tab", "Enter"):
         page.keyboard.press(key)
     expect(page.locator("#opened")).to_contain_text("? extra foreign, written by kubectl-edit")

@@ -34,6 +34,7 @@ class StatusApp:
     is_ready: Callable[[], bool]
     history_since: Callable[[float, str], History | None]
     health: HealthChecks
+    page_state: Callable[[str], page.FleetState]  # For a query string.
 
     def __call__(self, environ: WSGIEnvironment, start: StartResponse) -> Iterable[bytes]:
         method, path = environ["REQUEST_METHOD"], environ["PATH_INFO"]
@@ -73,11 +74,10 @@ class StatusApp:
             challenge = [("WWW-Authenticate", 'Basic realm="secret-reconciler"')]
             advice = "send the token as a Bearer token, or as the password with any user name\n"
             return respond(start, HTTPStatus.UNAUTHORIZED, advice, headers=challenge)
+        query_string = environ.get("QUERY_STRING", "")
         if path == "/status":
-            return self._status(environ.get("QUERY_STRING", ""), start)
-        html = page.render_page(
-            self.store.page_state(), environ.get("QUERY_STRING", ""), datetime.now(UTC)
-        )
+            return self._status(query_string, start)
+        html = page.render_page(self.page_state(query_string), query_string, datetime.now(UTC))
         headers = [
             ("Content-Security-Policy", page.CONTENT_SECURITY_POLICY),
             ("Referrer-Policy", "no-referrer"),

@@ -7,6 +7,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from reconciler.daemon.state import DaemonState
+from reconciler.daemon.status.recent import RecentWrites
 from reconciler.daemon.status.transitions import Kind, Transition
 from reconciler.daemon.status.writes import WriteLog, with_writes
 from reconciler.engine.once import fleet_report
@@ -15,10 +16,9 @@ from reconciler.model.errors import Problem
 from reconciler.model.report import ClusterReport, ClusterState, Report
 from reconciler.model.rollout import RolloutReport
 from reconciler.model.selector import Selector
-from reconciler.report.page import FleetState, RecentChange
+from reconciler.report.page import FleetState
 from reconciler.source.history import History
 
-_RECENT = 200
 _REVISIONS = 200
 
 
@@ -31,7 +31,7 @@ class StatusStore:
         self._state = state
         self._lock = threading.Lock()
         self._local: dict[str, ClusterReport] = {}
-        self._recent: deque[RecentChange] = deque(maxlen=_RECENT)
+        self._recent = RecentWrites()
         self._revisions: deque[str] = deque(maxlen=_REVISIONS)
         self._writes: dict[str, WriteLog] = defaultdict(WriteLog)
         self._fetched_since: dict[str, set[str]] = {}  # By cluster, since its last report.
@@ -66,16 +66,13 @@ class StatusStore:
             self._fetched_since.pop(cluster, None)
 
     def note_transitions(self, transitions: Sequence[Transition]) -> None:
-        now = datetime.now(UTC)
         with self._lock:
             for it in transitions:
                 if it.kind is Kind.WRITTEN and it.cluster and it.change:
                     self._writes[it.cluster].note(it.revision, [it.change])
-            self._recent.extendleft(
-                RecentChange(now, it.cluster, it.change)
-                for it in transitions
-                if it.kind is Kind.WRITTEN and it.cluster and it.change
-            )
+                    before = self._local.get(it.cluster)
+                    previous = before.revision if before else None
+                    self._recent.add(it.cluster, it.change, it.revision, previous)
 
     def note_revision(self, revision: str) -> None:
         with self._lock:
@@ -160,5 +157,7 @@ class StatusStore:
 
     def page_state(self) -> FleetState:
         with self._lock:
-            recent, first_seen = list(self._recent), self._first_seen
-        return FleetState(self.report(), recent, first_seen, self._outdated)
+            recent, dropped = self._recent.newest_first(), self._recent.dropped
+            first_seen, outdated = self._first_seen, self._outdated
+        has_replicas = self.applying and self._state().settings.high_availability is not None
+        return FleetState(self.report(), recent, first_seen, outdated, dropped, has_replicas)

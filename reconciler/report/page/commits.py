@@ -34,7 +34,9 @@ class CommitGraph:
         return [it for it in self.by_id if it in new] or [revision]
 
     def goes_back(self, previous: str | None, revision: str) -> bool:
-        return previous is not None and previous != revision and revision in self.ancestors(previous)
+        return (
+            previous is not None and previous != revision and revision in self.ancestors(previous)
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,7 +68,5 @@ def commit_reach(
         seen = [it for it in having if it.is_known]
         incomplete = sum(bool(it.pending) or it.status is SyncStatus.DEGRADED for it in seen)
         at_it = sorted(it.name for it in by_revision.get(revision, ()))
-        rows.append(
-            Reach(revision, at_it, len(seen), incomplete, len(having) - len(seen))
-        )
+        rows.append(Reach(revision, at_it, len(seen), incomplete, len(having) - len(seen)))
     return rows

@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
-from os.path import commonprefix
 
 from reconciler.model.change import WRITES, Action, Change
 from reconciler.model.identity import SecretId
@@ -124,8 +123,9 @@ def _ordered(
 
 def _headers(names: Sequence[str]) -> list[tuple[str, str]]:
     def split(name: str) -> tuple[str, str]:
-        shared = max((len(commonprefix([name, it])) for it in names if it != name), default=0)
-        end = max(name.rfind(separator, 0, shared) for separator in "-._") + 1
+        ends = [index + 1 for index, char in enumerate(name) if char in "-._"]
+        shared = (end for end in ends if sum(it.startswith(name[:end]) for it in names) > 1)
+        end = max(shared, default=0)
         return name[:end], name[end:]
 
     return [split(name) for name in names]

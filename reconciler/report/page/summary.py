@@ -54,7 +54,9 @@ class ClusterSummary:
     @property
     def stopped(self) -> list[tuple[Action, int]]:
         """The number of Secrets that have failed, are held and are waiting."""
-        return list(Counter(it.action for it in self.active if it.action in NEEDS_ATTENTION).items())
+        return list(
+            Counter(it.action for it in self.active if it.action in NEEDS_ATTENTION).items()
+        )
 
     @property
     def is_known(self) -> bool:

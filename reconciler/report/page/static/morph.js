@@ -3,7 +3,7 @@
 const keyOf = (node) => `${node.nodeName} ${node.id || node.dataset?.key || ""}`;
 
 // Edits `node` into `wanted`. Nodes that stay keep their focus, scroll, selection and typed text.
-export function morph(node, wanted) {
+function morph(node, wanted) {
   if (node.nodeType !== Node.ELEMENT_NODE) {
     if (node.data !== wanted.data) node.data = wanted.data;
     return;
@@ -40,5 +40,15 @@ function morphChildren(parent, wanted) {
     } else {
       parent.insertBefore(child, next);
     }
+  }
+}
+
+// Morphs `root`. If the element in focus is on screen, it stays at the same height.
+export function update(root, wanted) {
+  const focused = document.activeElement;
+  const { top, bottom } = focused.getBoundingClientRect();
+  morph(root, wanted);
+  if (root.contains(focused) && bottom > 0 && top < innerHeight) {
+    scrollBy(0, focused.getBoundingClientRect().top - top);
   }
 }

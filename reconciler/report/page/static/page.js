@@ -1,6 +1,6 @@
 // Keeps the page current. The server renders everything; without this file, reloading does the same.
 
-import { morph } from "./morph.js";
+import { update } from "./morph.js";
 
 const INTERVAL_MS = 5000;
 const READING_MS = 1000; // While the daemon still reads a Secret's details.
@@ -55,7 +55,7 @@ async function refresh() {
   try {
     const page = await load(mine.signal);
     if (mine !== request) return;
-    morph(byId("fleet"), page.getElementById("fleet"));
+    update(byId("fleet"), page.getElementById("fleet"));
     document.title = page.title;
     say("outage", "");
   } catch (error) {

@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 import pytest
@@ -153,6 +154,7 @@ def test_users_text_stays_text_and_fits_a_phone(page, site):
     expect(page.locator(".command code").first).to_have_text(printable(text))
     page.get_by_role("combobox", name="Cluster").select_option(index=1)
     page.get_by_role("searchbox").fill("\"'><script>")
+    expect(page).to_have_url(re.compile("q=.*cluster="))
     expect(page.locator("#matches")).to_have_text("9 Secrets on 1 cluster")
     page.reload()
     expect(page.get_by_role("searchbox")).to_have_value("\"'><script>")

@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 class Loop:
     """`step` returns the seconds until it is due again, or None to wait until woken.
 
-    Any number of wakes during a step cause one more step.
+    Any number of wakes during a step cause one more step. Those during `before_step` cause none.
     """
 
     def __init__(
@@ -24,11 +24,12 @@ class Loop:
         name: str,
         step: Callable[[], float | None],
         cleanup: Callable[[], None] = lambda: None,
+        before_step: Callable[[], None] = lambda: None,
     ) -> None:
         self.name = name
         self.failure: str | None = None  # Of the last step.
         self.stopping = threading.Event()
-        self._step, self._cleanup = step, cleanup
+        self._step, self._cleanup, self._before_step = step, cleanup, before_step
         self._woken = threading.Event()
         self._busy_since: float | None = None
         self._ended = threading.Event()
@@ -61,8 +62,11 @@ class Loop:
 
     def _main(self) -> None:
         while not self.stopping.is_set():
-            self._woken.clear()
             self._busy_since = time.monotonic()
+            self._before_step()
+            self._woken.clear()
+            if self.stopping.is_set():
+                break
             try:
                 pause, self.failure = self._step(), None
             except Exception as error:  # The loop must outlive any bug.

@@ -7,6 +7,7 @@ from typing import Protocol
 from reconciler.cluster.errors import ClusterError
 from reconciler.daemon.controller.fleet_state import LiveFleetState
 from reconciler.daemon.controller.watches import ClusterWatches
+from reconciler.daemon.pacing import wait_for_turn
 from reconciler.daemon.state import DaemonState
 from reconciler.engine.cluster_state import ClusterCache
 from reconciler.engine.fleet import Cluster
@@ -58,6 +59,7 @@ class ClusterConnection:
                 self._moved_away = cluster.place, set()
             cache.inventory.moved_away = self._moved_away[1]
             self._identify(cache)
+            wait_for_turn()  # First writes wait only briefly for UIDs, so those go before lists.
             cache.inventory.relist()
             self._watches = ClusterWatches(cache, self._on_change, state.settings.resync_interval)
             return cache

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from reconciler.backoff import Backoff, jittered
@@ -10,6 +11,7 @@ from reconciler.daemon.controller.fleet_state import LiveFleetState
 from reconciler.daemon.controller.write_guard import WriteGuard
 from reconciler.daemon.loop import Loop
 from reconciler.daemon.notify.events import EventRecorder
+from reconciler.daemon.pacing import wait_for_turn
 from reconciler.daemon.state import DaemonState
 from reconciler.daemon.status.publisher import StatusPublisher
 from reconciler.engine.cluster_pass import reconcile_cluster, unreachable_report
@@ -50,7 +52,7 @@ class Worker:
         self, name: str, services: Services, since: float, holds_lease: Callable[[], bool]
     ) -> None:
         self.name, self.since = name, since
-        self.loop = Loop(f"cluster {name}", self._step, self._close)
+        self.loop = Loop(f"cluster {name}", self._step, self._close, self._wait_for_turn)
         self._services = services
         self._connection = ClusterConnection(
             name, services.fleet_state, services.agent, self.loop.wake
@@ -75,6 +77,14 @@ class Worker:
     def is_reconciling(self) -> bool:
         cache = self._connection.cache
         return self._guard.is_in_pass or bool(cache and cache.dispatcher.is_busy)
+
+    def _wait_for_turn(self) -> None:
+        state = self._services.state()
+        if self._connection.cache and (catalog := state.catalog_for(self.name)):
+            # One worker reads a layer for all. Those that wait for it would then start together.
+            with suppress(Exception):  # The pass reports it.
+                catalog.layers_for(state.fleet.targets[self.name])
+        wait_for_turn()
 
     def _step(self) -> float | None:
         state = self._services.state()

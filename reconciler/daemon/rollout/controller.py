@@ -32,6 +32,8 @@ from reconciler.rollout.store import StateError
 from reconciler.rollout.waves import Strategy, strategy_for
 from reconciler.source.history import Revisions
 
+_GATHER_SECONDS_PER_PROBE = 0.0002
+
 
 class RolloutInputs(NamedTuple):
     state: DaemonState
@@ -55,7 +57,7 @@ class RolloutController:
         hooks: RolloutHooks,
     ) -> None:
         self.latest: Staging | None = None
-        self.loop = Loop("rollout", self._step, self._close)
+        self.loop = Loop("rollout", self._step, self._close, self._gather_answers)
         self._inputs, self._options, self._hooks = inputs, options, hooks
         self._services = ProbeServices(pool, agent, hooks.last_report, self.loop.wake)
         self._stored = WatchedState(agent, lambda: not self.loop.stopping.is_set(), self.loop.wake)
@@ -78,6 +80,10 @@ class RolloutController:
     def note_report(self, cluster: str) -> None:
         if probe := self._probes.get(cluster):
             probe.loop.wake()
+
+    def _gather_answers(self) -> None:
+        """A step goes over the whole fleet, so in a large one it must not follow each answer."""
+        self.loop.stopping.wait(_GATHER_SECONDS_PER_PROBE * len(self._probes))
 
     def _step(self) -> float | None:
         inputs, stored = self._inputs, self._stored

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from reconciler.backoff import Backoff
 from reconciler.daemon.controller.watches import ClusterWatches
 from reconciler.daemon.loop import Loop
+from reconciler.daemon.pacing import wait_for_turn
 from reconciler.engine.cluster_state import ClusterCache
 from reconciler.engine.pool import Pool
 from reconciler.model.report import ClusterReport, ClusterState
@@ -34,7 +35,8 @@ class Probe:
         self._open: tuple[ClusterCache, ClusterWatches] | None = None
         self._opened_at = 0.0  # In Unix seconds.
         self._backoff = Backoff(0.5, 15)
-        self.loop = Loop(f"rollout on {inquiry.cluster.name}", self._step, self._close)
+        name = f"rollout on {inquiry.cluster.name}"
+        self.loop = Loop(name, self._step, self._close, wait_for_turn)
         self.loop.start()
 
     def ask(self, inquiry: Inquiry) -> None:

@@ -12,6 +12,7 @@ from reconciler.cluster.comparison import hold_different_secrets
 from reconciler.cluster.errors import ClusterError
 from reconciler.engine.fleet import Cluster, Fleet
 from reconciler.model.report import ClusterState
+from reconciler.model.target import Target
 
 # How long a first write waits for other clusters to show whether they are the same one.
 _IDENTIFY_SECONDS = 3.0
@@ -25,6 +26,7 @@ class _Index(NamedTuple):
     by_server: dict[str, list[Cluster]]
     by_uid: dict[str, list[Cluster]]
     unidentified: list[Cluster]
+    suspects: dict[object, list[Cluster]]  # What `_suspects` has returned.
 
 
 class DuplicateDetector:
@@ -32,6 +34,7 @@ class DuplicateDetector:
         self._changed = threading.Condition()
         self._awaited: dict[str, float] = {}
         self._uids: dict[str, tuple[str, str]] = {}  # With the server that it was read from.
+        self._targets: dict[str, Target] = {}  # As they were when their UIDs were read.
         self._index: _Index | None = None
         self._checked: set[str] = set()  # Those that have waited once for the others' UIDs.
         self._distinct: dict[str, set[str]] = {}  # Those at its address that proved to be others.
@@ -47,7 +50,7 @@ class DuplicateDetector:
     def answer(self, cluster: Cluster, uid: str | None) -> None:
         """Records a cluster's UID: None if it is unreachable, empty if we may not read the UID."""
         with self._changed:
-            self._awaited.pop(cluster.name, None)
+            deadline = self._awaited.pop(cluster.name, 0)
             if uid is not None:  # It has connected anew, perhaps to another cluster.
                 for name in cluster.target.namespaces:
                     self._namespace_uids.pop((cluster.name, name), None)
@@ -56,9 +59,11 @@ class DuplicateDetector:
             if uid is not None and cluster.access:
                 if self._uid(cluster) != uid:
                     self._checked.discard(cluster.name)
+                    self._index = None
                 self._uids[cluster.name] = (cluster.access.server, uid)
-                self._index = None
-            self._changed.notify_all()
+                self._targets[cluster.name] = cluster.target
+            if deadline > max(self._awaited.values(), default=0):  # Or no wait gets shorter.
+                self._changed.notify_all()
 
     def ask(self, cluster: Cluster, timeout: float) -> None:
         uid = None
@@ -84,11 +89,8 @@ class DuplicateDetector:
                 is_first and (left := max(self._awaited.values(), default=0) - time.monotonic()) > 0
             ):
                 self._changed.wait(left)
-        ours, index = self._uid(cluster), self._index_of(fleet)
-        at_its_address = index.by_server.get(cluster.access.server, []) if cluster.access else []
-        for other in [*at_its_address, *index.by_uid.get(ours or "", ())]:
-            if other.name == cluster.name or not cluster.target.overlaps(other.target):
-                continue
+        ours = self._uid(cluster)
+        for other in self._suspects(cluster, ours, fleet):
             if self._uid(other) is None:
                 if not is_first:
                     continue
@@ -101,6 +103,17 @@ class DuplicateDetector:
                 return other.name
         self._checked.add(cluster.name)
         return None
+
+    def _suspects(self, cluster: Cluster, uid: str | None, fleet: Fleet) -> list[Cluster]:
+        """Returns the targets with its address or UID that manage one of its namespaces."""
+        index, server = self._index_of(fleet), cluster.access.server if cluster.access else ""
+        if (key := (cluster.name, server, uid, cluster.target.namespaces)) not in index.suspects:
+            index.suspects[key] = [
+                other
+                for other in [*index.by_server.get(server, ()), *index.by_uid.get(uid or "", ())]
+                if other.name != cluster.name and cluster.target.overlaps(other.target)
+            ]
+        return index.suspects[key]
 
     def _are_distinct(self, cluster: Cluster, other: Cluster, timeout: float) -> bool:
         """Compares what both can read in a namespace that they share. In doubt, False."""
@@ -135,20 +148,22 @@ class DuplicateDetector:
         return False
 
     def _resembling(self, cluster: Cluster) -> list[str]:
-        """Returns the other clusters with this one's UID or, where a UID is hidden, its address."""
+        """Returns those that overlap this one, and have its UID or, if that is hidden, address."""
         with self._changed:
             address, ours = self._uids.get(cluster.name, ("", ""))
             return [
                 name
                 for name, (server, uid) in self._uids.items()
-                if name != cluster.name and (uid == ours if uid and ours else server == address)
+                if (uid == ours if uid and ours else server == address)
+                and name != cluster.name
+                and cluster.target.overlaps(self._targets[name])
             ]
 
     def _index_of(self, fleet: Fleet) -> _Index:
         """The index is cached, or every pass would loop over all clusters."""
         with self._changed:
             if self._index is None or self._index.fleet is not fleet:
-                self._index = index = _Index(fleet, {}, {}, [])
+                self._index = index = _Index(fleet, {}, {}, [], {})
                 for cluster in fleet.clusters.values():
                     if not (cluster.is_target and cluster.state is ClusterState.OK):
                         continue

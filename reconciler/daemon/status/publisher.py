@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from collections import Counter
 from collections.abc import Callable, Sequence
 
 from reconciler.daemon.status.metrics import Metrics
@@ -32,8 +33,8 @@ class StatusPublisher:
         self._lock = threading.Lock()
         # By the cluster that reported them; None for the daemon's own.
         self._by_origin: dict[str | None, tuple[Sequence[Problem], Sequence[Problem]]] = {}
-        self._problems: dict[Problem, None] = {}
-        self._warnings: set[Problem] = set()
+        self._problems: Counter[Problem] = Counter()  # How often each is in `_by_origin`.
+        self._warnings: Counter[Problem] = Counter()
         self._rollout: RolloutReport | None = None
 
     def publish(self, report: ClusterReport) -> list[Transition]:
@@ -73,17 +74,11 @@ class StatusPublisher:
     ) -> None:
         """Announces each problem once, however many clusters report it."""
         with self._lock:
-            if self._by_origin.pop(origin, ((), ())) == ((), ()) and not problems and not warnings:
-                return
+            before = self._by_origin.pop(origin, ((), ()))
             if problems or warnings:
                 self._by_origin[origin] = (problems, warnings)
-            all_problems = dict.fromkeys(it for each, _ in self._by_origin.values() for it in each)
-            all_warnings = {it for _, each in self._by_origin.values() for it in each}
-            transitions, new_warnings = (
-                problem_transitions(self._problems, all_problems),
-                all_warnings - self._warnings,
-            )
-            self._problems, self._warnings = all_problems, all_warnings
+            transitions = problem_transitions(*_recount(self._problems, before[0], problems))
+            _, new_warnings = _recount(self._warnings, before[1], warnings)
             if announce:  # Under the lock, or a problem's end could overtake its start.
                 self._dispatch(transitions)
         for warning in new_warnings:
@@ -124,6 +119,19 @@ class StatusPublisher:
             log.log(
                 logging.WARNING if is_bad else logging.INFO, message, extra={"facts": _facts(item)}
             )
+
+
+def _recount(
+    counts: Counter[Problem], before: Sequence[Problem], now: Sequence[Problem]
+) -> tuple[list[Problem], list[Problem]]:
+    """Replaces one origin's problems. Returns those that no origin has now, and that none had."""
+    started = [it for it in dict.fromkeys(now) if it not in counts]
+    counts.update(now)
+    counts.subtract(before)
+    ended = [it for it in dict.fromkeys(before) if not counts[it]]
+    for problem in ended:
+        del counts[problem]
+    return ended, started
 
 
 def _facts(transition: Transition) -> dict[str, object]:

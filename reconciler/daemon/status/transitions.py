@@ -1,6 +1,6 @@
 """Finds what is new in a report: writes, and holds, failures or outages that started or ended."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -63,10 +63,10 @@ class ClusterHistory:
         return transitions
 
 
-def problem_transitions(before: Collection[Problem], now: Collection[Problem]) -> list[Transition]:
+def problem_transitions(ended: Iterable[Problem], started: Iterable[Problem]) -> list[Transition]:
     return [
-        *(Transition(Kind.ENDED, "problem", reason=str(it)) for it in before if it not in now),
-        *(Transition(Kind.STARTED, "problem", reason=str(it)) for it in now if it not in before),
+        *(Transition(Kind.ENDED, "problem", reason=str(it)) for it in ended),
+        *(Transition(Kind.STARTED, "problem", reason=str(it)) for it in started),
     ]
 
 

@@ -3,7 +3,10 @@
 import base64
 import re
 import sys
+from collections.abc import Mapping
 from contextlib import suppress
+from functools import lru_cache
+from typing import TypeVar
 
 from reconciler.cluster.access import normal_server
 from reconciler.cluster.api import Object
@@ -14,6 +17,8 @@ from reconciler.model.observed import Live
 from reconciler.model.record import NewerRecord, Record
 from reconciler.model.value import Value, digest
 from reconciler.model.wanted import OPAQUE, CopySource
+
+T = TypeVar("T")
 
 _SERVER = re.compile(rb"""\bserver["']?\s*:\s*["']?(https?://[^\s"',}]+)""")
 _NOTHING: dict[str, str] = {}
@@ -51,8 +56,8 @@ def parse_live(secret: Object) -> Live:
         uid=metadata["uid"],
         resource_version=metadata["resourceVersion"],
         type=sys.intern(secret.get("type") or OPAQUE),
-        digests={key: digest(content) for key, content in contents.items()},
-        labels={sys.intern(key): sys.intern(text) for key, text in labels.items()},
+        digests=_shared(*[(key, digest(content)) for key, content in contents.items()]),
+        labels=_shared(*labels.items()),
         annotations=annotations or _NOTHING,
         record=record,
         newer_record=newer,
@@ -64,6 +69,12 @@ def parse_live(secret: Object) -> Live:
         writers=tuple((entry.get("manager", "unknown"), parts_of(entry)) for entry in others),
         servers=_servers(contents),
     )
+
+
+@lru_cache(maxsize=4096)
+def _shared(*entries: tuple[str, T]) -> Mapping[str, T]:
+    """The copies of a Secret, in every namespace and cluster, share their digests and labels."""
+    return {sys.intern(key): it for key, it in entries}
 
 
 def _owner(entry: Object) -> OwnerReference:

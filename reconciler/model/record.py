@@ -6,6 +6,7 @@ Every later release must read every version that a release has written.
 import json
 import sys
 from dataclasses import dataclass
+from functools import lru_cache
 
 from reconciler.model.identity import OwnerId, SecretId
 
@@ -69,8 +70,9 @@ class Record:
             fields = json.loads(text)
             if fields["version"] > VERSION:
                 raise NewerRecord
-            owner, cluster, namespace, name = _names(
-                [fields["owner"], fields["cluster"], fields["namespace"], fields["name"]]
+            owner, cluster, namespace, name = map(
+                sys.intern,
+                (fields["owner"], fields["cluster"], fields["namespace"], fields["name"]),
             )
             return cls(
                 owner=owner,
@@ -98,5 +100,9 @@ class Record:
 def _names(given: object) -> tuple[str, ...]:
     if not isinstance(given, list):
         raise TypeError
-    # Interning refuses what is not text, and lets thousands of records share their names.
-    return tuple(map(sys.intern, given))
+    return _shared(*given)
+
+
+@lru_cache(maxsize=4096)  # Thousands of records have the same keys and layers.
+def _shared(*names: str) -> tuple[str, ...]:
+    return tuple(map(sys.intern, names))  # Interning refuses what is not text.

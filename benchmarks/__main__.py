@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import access, follow, kustomize, one_shot, resident, rollout
+from benchmarks import access, fleet, follow, kustomize, one_shot, resident, rollout
 from benchmarks.measure import HEADER
 from tests.support.environment import hermetic
 
@@ -18,7 +18,8 @@ GROUPS = {
     "reaction": resident.reaction,
     "ten-thousand": resident.ten_thousand,
     "fan-out": one_shot.fan_out,
-    "fleet": resident.fleet,
+    "fleet": fleet.two_hundred,
+    "large-fleet": fleet.thousand,
     "rollout": rollout.waves,
     "follow": follow.flux_tree,
     "kustomize": kustomize.one_file_push,

@@ -58,6 +58,7 @@ class Daemon(Service):
             "server": {"listen": self._status.address},
             "webhook": {"listen": self._hook.address, "secret_file": str(secret_file)},
         }
+        self._clusters = len(settings["clusters"])
         self._config = config.with_suffix(".daemon.json")
         self._config.write_text(json.dumps(settings))
         super().__init__([COMMAND, "--apply", "--config", self._config], config.with_suffix(".log"))
@@ -93,7 +94,8 @@ class Daemon(Service):
         def is_quiet():
             before = self._cpu_seconds()
             time.sleep(2.2)  # Events are sent two seconds after their writes.
-            return self._cpu_seconds() - before < 0.05
+            # Each cluster's watch is renewed about once a minute.
+            return self._cpu_seconds() - before < 0.05 + 0.0003 * self._clusters
 
         eventually(is_quiet, 300)
 
@@ -113,6 +115,9 @@ class Daemon(Service):
     def peak_mib(self):
         lines = Path(f"/proc/{self.pid}/status").read_text().splitlines()
         return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM")) * 1024 / MIB
+
+    def resources(self):
+        return f"{self._process.num_threads():,} threads, {self._process.num_fds():,} open files"
 
     def _cpu_seconds(self):
         return sum(self._process.cpu_times()[:4])

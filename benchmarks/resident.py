@@ -1,20 +1,15 @@
 """The daemon: how soon it reacts, and what it costs to keep."""
 
 import os
-import socket
-import statistics
 from contextlib import ExitStack
-from itertools import cycle
 
 from benchmarks import peers
 from benchmarks.corpus import Corpus, fresh_data, name_of
 from benchmarks.measure import at_most, medians, timed, under
 from benchmarks.product import Arrivals, Daemon, configure, once, one_cluster
-from sandbox.process import Port
 from sandbox.servers import running_clusters
 
-_IDLE_SECONDS = 70  # Long enough for a poll, and for every watch to be renewed.
-_TARGETS, _LOST = 200, 20
+IDLE_SECONDS = 70  # Long enough for a poll, and for every watch to be renewed.
 
 
 def reaction(folder, rounds):
@@ -32,7 +27,7 @@ def reaction(folder, rounds):
                 server.edit_secret(ours, name_of(0), fresh_data())
 
             def measure():
-                took = {"push": _rotation(corpus, daemon, arrivals, [ours])}
+                took = {"push": rotation(corpus, daemon, arrivals, [ours])}
                 took["unit"] = timed(
                     lambda: peers.sops_piped_to_kubectl(server, theirs, corpus.files[0])
                 )
@@ -45,7 +40,7 @@ def reaction(folder, rounds):
             yield at_most("Hand edit to repaired, among 1,000", took["edit"], *unit, 1)
             daemon.await_quiet()
             yield under(
-                "Idle with 1,000 Secrets", daemon.idle_percent(_IDLE_SECONDS), "% of a core", 1
+                "Idle with 1,000 Secrets", daemon.idle_percent(IDLE_SECONDS), "% of a core", 1
             )
 
 
@@ -76,7 +71,7 @@ def ten_thousand(folder, rounds):
         took = medians(
             3 * rounds,
             lambda: {
-                size: _rotation(corpora[size], it, arrivals, [homes[size]])
+                size: rotation(corpora[size], it, arrivals, [homes[size]])
                 for size, it in daemons.items()
             },
         )
@@ -84,54 +79,7 @@ def ten_thousand(folder, rounds):
         yield under("Daemon's peak memory with 10,000", daemons[10_000].peak_mib(), " MiB", 250)
 
 
-def fleet(folder, rounds):
-    corpus = Corpus(folder, 200, {"secret-reconciler/namespaces": "*"})
-    with running_clusters(*"abcd") as servers, Port() as dead, Port() as silent:
-        silent.listen(socket.SOMAXCONN)  # Connections are made, and never answered.
-        places = [(servers[n % 4], servers[n % 4].create_namespace()) for n in range(_TARGETS)]
-        entries = [
-            {"name": namespace, "kubeconfig": str(server.kubeconfig), "namespaces": [namespace]}
-            for server, namespace in places
-        ]
-        namespaces = [namespace for _, namespace in places]
-        others = namespaces[_LOST:]
-        lost = [
-            entry | {"kubeconfig": str(servers[0].kubeconfig_for({}, server=f"https://{address}"))}
-            for entry, address in zip(entries[:_LOST], cycle([dead.address, silent.address]))
-        ]
-
-        def floor():
-            return peers.floor_seconds(
-                [(server, namespace, "floor") for server, namespace in places]
-            )
-
-        with Daemon(corpus, configure(corpus, entries)) as daemon:
-            daemon.await_clusters(_TARGETS)
-            # The floor's writes are watched as ours are, since that costs the servers too.
-            arrivals, _ = Arrivals(servers, name_of(0)), Arrivals(servers, "floor")
-            floor()
-            _rotation(corpus, daemon, arrivals, namespaces)  # It connects, as the floor has.
-            took = medians(
-                3 * rounds,
-                lambda: {
-                    "all": _rotation(corpus, daemon, arrivals, namespaces),
-                    "floor": daemon.await_quiet() or floor(),
-                },
-            )
-            work = "200 targets of 200 Secrets"
-            yield at_most(f"{work}: one rotation", took["all"], "floor", took["floor"], 2)
-            yield under(f"{work}: idle", daemon.idle_percent(_IDLE_SECONDS), "% of a core", 3)
-            yield under(f"{work}: peak memory", daemon.peak_mib(), " MiB", 500)
-            times = {0: [], _LOST: []}
-            for count in (_LOST, 0) * rounds:
-                daemon.reload(lost[:count] + entries[_LOST:], unreachable=count)
-                times[count] += (_rotation(corpus, daemon, arrivals, others) for _ in range(3))
-        whole, maimed = map(statistics.median, times.values())
-        work = "With 10 dead and 10 silent: a rotation of the other 180"
-        yield at_most(work, maimed, "those 180 alone", whole, 1.2)
-
-
-def _rotation(corpus, daemon, arrivals, namespaces):
+def rotation(corpus, daemon, arrivals, namespaces):
     daemon.await_quiet()
     corpus.rotate()
     return arrivals.seconds_until(namespaces, daemon.hook)

@@ -23,6 +23,8 @@ from reconciler.model.wanted import Blocked, Desired, Wanted
 
 _MOVE_LABEL = "clusterctl.cluster.x-k8s.io/move"
 
+_Merged = dict[tuple[LayeredDefinition, ...], Wanted]  # Clusters with the same layers share these.
+
 
 @dataclass(slots=True)
 class _NameNotices:
@@ -66,8 +68,9 @@ class Composer:
             self._secrets, self._namespaces_of, self._notices = {}, {}, {}
             names = {name for layer in layers for name in layer.contents.by_name}
         self._previous = None  # So that a pass that dies half-way is not built upon.
+        merged: _Merged = catalog.cached(combine, dict)
         for name in names:
-            self._redo(name, layering, opaque, catalog.settings.restart_workloads)
+            self._redo(name, layering, opaque, merged, catalog.settings.restart_workloads)
         self._previous, self._context = layering, context
         scopes = {
             entry.path.replace("{cluster}", target.name) or ".": entry.scope
@@ -77,7 +80,12 @@ class Composer:
         return replace(self._assemble(layering, faults), layer_scopes=scopes)
 
     def _redo(
-        self, name: str, layering: ClusterLayers, opaque: dict[int, Fault], may_restart: bool
+        self,
+        name: str,
+        layering: ClusterLayers,
+        opaque: dict[int, Fault],
+        merged: _Merged,
+        may_restart: bool,
     ) -> None:
         for namespace in self._namespaces_of.pop(name, ()):
             del self._secrets[SecretId(namespace, name)]
@@ -96,7 +104,7 @@ class Composer:
             result: Wanted | Blocked | None
             if not (result := _held_by_unreadable(chain, namespace, opaque, layering.layers)):
                 result = results[chain] = results.get(chain) or _combined(
-                    chain, notices, may_restart
+                    chain, merged, notices, may_restart
                 )
             unknown = (it for scope, it in notices.unknown.items() if scope.covers(namespace))
             self._secrets[SecretId(namespace, name)] = next(unknown, result)
@@ -254,11 +262,11 @@ def _held_by_unreadable(
 
 
 def _combined(
-    chain: Sequence[LayeredDefinition], notices: _NameNotices, may_restart: bool
+    chain: tuple[LayeredDefinition, ...], merged: _Merged, notices: _NameNotices, may_restart: bool
 ) -> Wanted | Blocked:
     last = chain[-1].definition
     try:
-        wanted = combine(chain)
+        wanted = merged.get(chain) or merged.setdefault(chain, combine(chain))
     except Unreadable as error:
         problem = Problem.about(last.name, last.file, error, error.code)
         notices.problems.append(problem)

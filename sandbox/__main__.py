@@ -1,4 +1,4 @@
-"""`make sandbox`: two real clusters and the example repo, to try things on until Ctrl-C."""
+"""`make sandbox`: real clusters for the guides and the example repo, until Ctrl-C."""
 
 import argparse
 import signal
@@ -7,11 +7,18 @@ from contextlib import suppress
 from pathlib import Path
 from shlex import quote
 
+from sandbox.guides import write_guides_script
+from sandbox.kubelet import Kubelet
+from sandbox.process import Port
 from sandbox.story import Story, interrupt_on_stop, running_story
 from sandbox.tools import SandboxError
 
 _INVITATION = """
-Two real API servers are running: cluster1 and cluster2. In another terminal:
+Three real API servers are running. To follow the README or a guide, run this in another bash:
+
+source {guides}
+
+Or try the example repo, which calls two of them cluster1 and cluster2:
 
   cd {repo}
   export PATH={programs}:"$PATH"
@@ -48,9 +55,10 @@ To try a folder of your own, unset RECONCILE_CONFIG and point SOPS_AGE_KEY_FILE 
 Ctrl-C stops the clusters and removes that folder."""
 
 
-def _invitation(story: Story) -> str:
+def _invitation(story: Story, guides: Path) -> str:
     exports = [f"  export {name}={quote(value)}" for name, value in story.variables.items()]
     return _INVITATION.format(
+        guides=quote(str(guides)),
         repo=quote(str(story.repo)),
         programs=quote(story.programs),
         exports="\n".join(exports),
@@ -61,10 +69,17 @@ def _invitation(story: Story) -> str:
 def main() -> None:
     argparse.ArgumentParser(prog="python -m sandbox", description=__doc__).parse_args()
     interrupt_on_stop()
-    print("Starting two API servers...", file=sys.stderr)
+    print("Starting three API servers...", file=sys.stderr)
     try:
-        with suppress(KeyboardInterrupt), running_story(Path.cwd(), controllers=True) as story:
-            print(_invitation(story), flush=True)
+        with (
+            suppress(KeyboardInterrupt),
+            running_story(Path.cwd(), "cluster3", workloads=True) as story,
+            Kubelet(story.cluster1),
+            Port() as status,
+        ):
+            clusters = {"dev": story.others[0], "staging": story.cluster1, "prod": story.cluster2}
+            guides = write_guides_script(story.repo.parent, clusters, status.address)
+            print(_invitation(story, guides), flush=True)
             while True:
                 signal.pause()
     except SandboxError as error:

@@ -36,6 +36,7 @@ class Story:
     cluster1: ApiServer
     cluster2: ApiServer
     status_url: str  # Where a daemon will listen.
+    others: tuple[ApiServer, ...] = ()  # Further servers, which the example does not use.
 
     @property
     def programs(self) -> str:
@@ -88,14 +89,15 @@ def interrupt_on_stop() -> None:
 
 
 @contextmanager
-def running_story(parent: Path, **options: bool) -> Iterator[Story]:
+def running_story(parent: Path, *others: str, **options: bool) -> Iterator[Story]:
     """Sets it up in `parent`/.sandbox, and removes that afterwards. `options` are ApiServer's."""
     with (
         _scratch(parent.absolute() / ".sandbox") as folder,
-        running_clusters("cluster1", "cluster2", parent=folder, **options) as servers,
+        running_clusters("cluster1", "cluster2", *others, parent=folder, **options) as started,
         Port() as status,
     ):
-        story = Story(folder / "repo", *servers, f"http://{status.address}")
+        servers = started[:2]
+        story = Story(folder / "repo", *servers, f"http://{status.address}", (*started[2:],))
         shutil.copytree(EXAMPLE, story.repo)
         with (story.repo / "reconciler.yaml").open("a") as config:
             config.write(_SETTINGS.format(status=status.address))

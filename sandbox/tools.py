@@ -25,6 +25,7 @@ CORE: Pins = {
     "etcd==3.4.16": ("etcd",),
     "go-sops==3.13.1": ("sops",),
     "age==1.3.1": ("age", "age-keygen"),
+    "kubernetes-helm==4.2.0": ("helm",),
 }
 TEST: Pins = CORE | {
     "gnupg==2.5.18": ("gpg", "gpgv", "gpgconf", "gpg-agent", "gpg-connect-agent"),
@@ -36,7 +37,6 @@ TEST: Pins = CORE | {
     "actionlint==1.7.12": ("actionlint",),
     "prometheus==2.34.0": ("prometheus",),
     "procps-ng==4.0.6": ("ps", "pgrep"),
-    "kubernetes-helm==4.2.0": ("helm",),
 }
 
 

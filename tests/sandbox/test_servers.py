@@ -90,6 +90,10 @@ def test_the_sandbox_sets_the_story_up_and_leaves_nothing(tmp_path):
         assert "api-token: example-cluster1-rotated" in shown
         assert "??" not in shown
 
+        (source,) = (line for line in printed if line.startswith("source "))
+        script = f"{source}guide rotate; kubectl --context dev get namespace shop"
+        subprocess.run(["bash", "-ec", script], check=True, stdout=subprocess.DEVNULL)
+
         sandbox.terminate()
         assert sandbox.wait(60) == 0
     assert {server.is_running() for server in servers} == {False}

@@ -36,7 +36,7 @@ def commands(page):
     scripts = "".join(fenced(page, "sh")).replace("\\\n", " ")
     for line in [*scripts.split("\n"), *spans(page)]:
         if line.startswith("reconcile ") and " [--" not in line:  # A synopsis is generated.
-            yield shlex.split(re.split(r" [|&>#]", line)[0])[1:]
+            yield shlex.split(re.split(r" 2?[|&>#]", line)[0])[1:]
 
 
 @pytest.mark.parametrize("text", examples(lambda it: it.keys() & Settings.model_fields.keys()))

@@ -77,7 +77,7 @@ class Pool:
             ended.release()
 
         while queue:
-            while len(helpers) < min(width(), len(queue)) - 1:
+            while len(queue) > 1 and len(helpers) < min(width(), len(items)) - 1:
                 helpers.append(None)
                 if not self.try_start(drain, len(helpers)):
                     helpers.pop()

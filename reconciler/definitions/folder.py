@@ -10,6 +10,7 @@ from reconciler import sops
 from reconciler.config.settings import Settings
 from reconciler.definitions import detect
 from reconciler.definitions.amendments.index import HASHED
+from reconciler.definitions.batches import Batch, batches
 from reconciler.definitions.contents import NEEDS_HASH, Contents, Document, Fault, sealed_contents
 from reconciler.definitions.files import Files
 from reconciler.definitions.ignored import is_kustomization, with_unfollowed
@@ -17,7 +18,6 @@ from reconciler.definitions.manifest import define
 from reconciler.model.errors import Problem, Unreadable
 from reconciler.model.snapshot import Entry
 
-_BATCH = 200  # Files parsed at a time, so that a large repo's trees are never all in memory.
 _PURPOSE = "definitions"
 _NOTHING = Contents()
 
@@ -70,8 +70,8 @@ def _is_manifest(path: str, entry: Entry) -> bool:
 def _parts_of(paths: Sequence[str], files: Files, settings: Settings) -> dict[str, Contents]:
     found = {path: cast(Contents | None, files.recall(path, _PURPOSE)) for path in paths}
     unread = [path for path, contents in found.items() if contents is None]
-    for start in range(0, len(unread), _BATCH):
-        for path, outcome in _read_batch(unread[start : start + _BATCH], files, settings):
+    for batch in batches(files, unread):
+        for path, outcome in _read_batch(batch, files, settings):
             if isinstance(outcome, Fault):
                 found[path] = Contents(faults=(outcome,))
             else:
@@ -89,10 +89,10 @@ def _joined(parts: Mapping[str, Contents]) -> Contents:
 
 
 def _read_batch(
-    paths: Sequence[str], files: Files, settings: Settings
+    batch: Batch, files: Files, settings: Settings
 ) -> Iterator[tuple[str, Contents | Fault]]:
     parsed: list[tuple[sops.SopsFile, str]] = []
-    for path, raw in zip(paths, files.read(paths), strict=True):
+    for path, raw in batch.contents.items():
         if isinstance(raw, Unreadable):
             yield path, detect.fault_of(path, raw)
             continue
@@ -102,7 +102,9 @@ def _read_batch(
         else:
             try:
                 # Going by the extension, db.YAML would be read as bytes, and pass for a removal.
-                file = sops.parse(path, raw, "json" if path.lower().endswith(".json") else "yaml")
+                file = batch.parsed.get(path) or sops.parse(
+                    path, raw, "json" if path.lower().endswith(".json") else "yaml"
+                )
             except Unreadable as error:
                 shows = detect.unparsed_text_shows_secret(text)
                 yield path, detect.fault_of(path, error, text) if shows else _NOTHING

@@ -38,6 +38,9 @@ TOO_MANY = f"more than {limits.YAML_NODES:,} keys and values; split the file"
 class _MergeKey(str):
     __slots__ = ()
 
+    def __reduce__(self) -> str:
+        return "MERGE"  # It is compared by identity.
+
 
 MERGE = _MergeKey("<<")
 """The key `<<` where it asks for a merge. Tell it from a quoted "<<" with `is`."""

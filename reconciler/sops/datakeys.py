@@ -2,7 +2,10 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
@@ -64,6 +67,11 @@ class DataKeys:
                 pool.shutdown(cancel_futures=True)
         return results
 
+    def add(self, data_keys: Mapping[Lock, bytes]) -> None:
+        """Caches what `unwrap_with_age` found under the same settings."""
+        for lock, data_key in data_keys.items():
+            self._cache(lock, data_key)
+
     def _recover_with_programs(self, lock: Lock, search: "_Search") -> bytes | Unreadable:
         with self._guard:
             turn = self._in_progress.setdefault(lock, threading.Lock())
@@ -100,7 +108,7 @@ class _Search:
     def in_process(self, lock: Lock) -> bytes:
         """Raises `Failed` if the stored age identities are not enough."""
         shares: dict[int, bytes] = {}
-        if data_key := _open(lock, shares, self._with_stored_identities):
+        if data_key := _open(lock, shares, partial(_with_stored_identities, self._keyring)):
             return data_key
         self._shares[lock] = shares
         raise Failed
@@ -120,18 +128,6 @@ class _Search:
         if data_key := _open(lock, shares, first_of):
             return data_key
         raise self._no_key(lock, len(shares), reasons)
-
-    def _with_stored_identities(self, group: tuple[WrappedKey, ...]) -> bytes | None:
-        keys = [key for key in group if key.kind == "age"]
-        if not keys:
-            return None
-        identities = self._keyring.stored()
-        if len(keys) > 1:  # Each miss costs as much as a hit.
-            keys.sort(key=lambda key: key.names[0] not in identities.by_recipient)
-        for key in keys:
-            if share := identities.unwrap(key):
-                return share
-        return None
 
     def _with_program(self, key: WrappedKey) -> bytes:
         # Waiting out a dead service once per file would take hours.
@@ -182,6 +178,29 @@ class _Search:
 
 
 _SETTINGS = {"age": "keys.age_files", "pgp": "keys.gnupg_home"}
+
+
+def unwrap_with_age(locks: Iterable[Lock], age_files: Sequence[Path] | None) -> dict[Lock, bytes]:
+    """Returns the data keys that the stored age identities open. Runs no program."""
+    unwrap, found = partial(_with_stored_identities, age.Keyring(age_files)), {}
+    for lock in locks:
+        with suppress(Unreadable):
+            if data_key := _open(lock, {}, unwrap):
+                found[lock] = data_key
+    return found
+
+
+def _with_stored_identities(keyring: age.Keyring, group: tuple[WrappedKey, ...]) -> bytes | None:
+    keys = [key for key in group if key.kind == "age"]
+    if not keys:
+        return None
+    identities = keyring.stored()
+    if len(keys) > 1:  # Each miss costs as much as a hit.
+        keys.sort(key=lambda key: key.names[0] not in identities.by_recipient)
+    for key in keys:
+        if share := identities.unwrap(key):
+            return share
+    return None
 
 
 def _open(

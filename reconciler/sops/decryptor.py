@@ -2,8 +2,8 @@
 
 import os
 from codecs import BOM_UTF8
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,7 +14,6 @@ from reconciler.sops import age, pgp
 from reconciler.sops.datakeys import DataKeys, NoKey
 from reconciler.sops.file import Part, SopsFile, parse, store_for
 from reconciler.sops.metadata import Lock
-from reconciler.sops.printing import print_plain
 from reconciler.sops.tree import DecryptingWalk, MacMismatch
 from reconciler.sops.values import Cipher
 from reconciler.sops.wording import argument
@@ -52,8 +51,25 @@ class Decryptor:
                 results.append(_detached(error))
         return results
 
+    @contextmanager
+    def parsing_ahead(
+        self, contents: Mapping[str, bytes]
+    ) -> Iterator[Callable[[], Mapping[str, SopsFile]]]:
+        """Prepares files on another core. Yields a function that waits for those that parsed."""
+        from reconciler.sops.parse_ahead import parsing_ahead
+
+        def collect() -> Mapping[str, SopsFile]:
+            files, data_keys = result()
+            self._data_keys.add(data_keys)
+            return files
+
+        with parsing_ahead(contents, self._settings.age_files) as result:
+            yield collect
+
     def content(self, file: SopsFile) -> bytes:
         """The bytes that `sops decrypt` prints, or those of a plain file. Raises `Unreadable`."""
+        from reconciler.sops.printing import print_plain  # Manifests are never printed.
+
         if not file.encrypted:
             return file.raw
         whole = _whole(file)

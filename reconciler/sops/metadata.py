@@ -60,6 +60,9 @@ class Metadata(NamedTuple):
     mac_only_encrypted: bool
     block: Mapping[str, Any]
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return read_metadata, (self.block,)  # A selection holds functions.
+
 
 def key_id(kind: str, *names: str) -> str:
     """Returns a key's normalised id, which is the same in a file and in a .sops.yaml."""

@@ -4,17 +4,19 @@ import posixpath
 import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from reconciler.definitions import detect
 from reconciler.definitions.catalog import Catalog, Layer
 from reconciler.definitions.contents import Definition
 from reconciler.definitions.files import Files, join
-from reconciler.definitions.kustomize.fields import Field
-from reconciler.definitions.kustomize.resources import SECRET
-from reconciler.definitions.kustomize.targets import aims_at
 from reconciler.formats.yaml import load_documents
 from reconciler.model.errors import Problem, Unreadable
 from reconciler.model.value import SealedValue
+
+if TYPE_CHECKING:  # Most repos have no such object, and need none of the kustomize package.
+    from reconciler.definitions.kustomize.fields import Field
 
 _API_GROUPS = re.compile(rb"kustomize\.toolkit\.fluxcd\.io/v|argoproj\.io/v1alpha1")
 _FOLLOW = {"Flux": "`follow: flux`", "Argo CD": "`follow: argocd`"}
@@ -53,19 +55,21 @@ def warnings(catalog: Catalog, layers: Sequence[Layer]) -> Iterator[Problem]:
         )
 
 
-def _builders(files: Files, skipped: Collection[str]) -> Iterator[tuple[str, str, Field]]:
+def _builders(files: Files, skipped: Collection[str]) -> Iterator[tuple[str, str, "Field"]]:
     """Yields each object that builds a folder: its tool, the folder, and its settings."""
     paths = [
         path for path in files.below("") if path.endswith((".yaml", ".yml")) and path not in skipped
     ]
     for path, raw in files.each(paths):
         if _API_GROUPS.search(raw):
+            from reconciler.definitions.kustomize.fields import Field
+
             with suppress(Unreadable):  # Such as a chart's template.
                 for document in detect.manifests(load_documents(raw)):
                     yield from _builds_of(Field(path, "", document))
 
 
-def _builds_of(top: Field) -> Iterator[tuple[str, str, Field]]:
+def _builds_of(top: "Field") -> Iterator[tuple[str, str, "Field"]]:
     kind = top["apiVersion"].text().partition("/")[0], top["kind"].text()
     spec = top["spec"]
     if kind == ("kustomize.toolkit.fluxcd.io", "Kustomization"):
@@ -74,14 +78,14 @@ def _builds_of(top: Field) -> Iterator[tuple[str, str, Field]]:
         for source in (spec["source"], *spec["sources"]):
             yield "Argo CD", _folder(source), source["kustomize"]
     elif kind == ("argoproj.io", "ApplicationSet"):
-        yield "Argo CD", "", Field(top.file, "", None)
+        yield "Argo CD", "", replace(top, value=None)
 
 
-def _folder(source: Field) -> str:
+def _folder(source: "Field") -> str:
     return posixpath.normpath(source["path"].text().lstrip("/"))
 
 
-def _shaping(settings: Field, layer: Layer, built: Sequence[Definition]) -> Iterator[str]:
+def _shaping(settings: "Field", layer: Layer, built: Sequence[Definition]) -> Iterator[str]:
     with suppress(Unreadable):  # The other tool refuses such an object.
         yield from (settings[name].name for name in _ALWAYS if settings[name])
         for moved in filter(None, (settings["targetNamespace"], settings["namespace"])):
@@ -103,7 +107,10 @@ def _may_hold_variables(definition: Definition) -> bool:
     )
 
 
-def _is_for_secrets(patch: Field) -> bool:
+def _is_for_secrets(patch: "Field") -> bool:
+    from reconciler.definitions.kustomize.resources import SECRET
+    from reconciler.definitions.kustomize.targets import aims_at
+
     if patch["target"]:
         return aims_at(patch["target"], SECRET)
     return bool(detect.secrets_among(load_documents(patch["patch"].text().encode())))

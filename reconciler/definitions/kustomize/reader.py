@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from reconciler import sops
 from reconciler.definitions import detect
+from reconciler.definitions.batches import Batch, batches
 from reconciler.definitions.contents import KUSTOMIZATION_NAMES, Fault
 from reconciler.definitions.files import Files, join
 from reconciler.definitions.kustomize import budget
@@ -15,7 +16,6 @@ from reconciler.definitions.kustomize.kustomization import Kustomization, parse_
 from reconciler.definitions.kustomize.options import BuildOptions
 from reconciler.definitions.kustomize.resources import SECRET, Body, Kind, ResourceSet
 from reconciler.definitions.kustomize.stores import (
-    BATCH,
     decrypt_manifests,
     is_wrapped,
     parse_manifest,
@@ -207,11 +207,9 @@ class Reader:
                 self._manifests[path] = known
             else:
                 unread.append(path)
-        for start in range(0, len(unread), BATCH):
-            batch = unread[start : start + BATCH]
-            contents = dict(zip(batch, self.files.read(batch), strict=True))
-            for path, found in self._read_manifests(contents):
-                raw = contents[path]
+        for batch in batches(self.files, unread):
+            for path, found in self._read_manifests(batch):
+                raw = batch.contents[path]
                 kinds = kinds_in(detect.loose_text(raw)) if isinstance(raw, bytes) else frozenset()
                 self._manifests[path] = found._replace(kinds=kinds)
                 if not found.fault:
@@ -247,11 +245,9 @@ class Reader:
         except Broken as error:
             return Manifests(fault=Fault(error.problem, opaque=True))
 
-    def _read_manifests(
-        self, contents: dict[str, bytes | Unreadable]
-    ) -> Iterator[tuple[str, Manifests]]:
+    def _read_manifests(self, batch: Batch) -> Iterator[tuple[str, Manifests]]:
         parsed: list[tuple[sops.SopsFile, str]] = []
-        for path, raw in contents.items():
+        for path, raw in batch.contents.items():
             if isinstance(raw, Unreadable):
                 yield path, Manifests(fault=detect.fault_of(path, raw))
                 continue
@@ -264,7 +260,7 @@ class Reader:
                 yield path, Manifests()
                 continue
             try:
-                file = parse_manifest(path, raw)
+                file = batch.parsed.get(path) or parse_manifest(path, raw)
             except Unreadable as error:
                 fault = None if shows_other_kind(text) else detect.fault_of(path, error, text)
                 yield path, Manifests(fault=fault)

@@ -1,13 +1,15 @@
 """`make bench`: prints medians and ratios from one run, as a Markdown table."""
 
 import argparse
+import compileall
 import os
 import platform
 import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import access, fleet, follow, kustomize, one_shot, resident, rollout
+import reconciler
+from benchmarks import access, fleet, follow, one_shot, pushes, resident, rollout
 from benchmarks.measure import HEADER
 from tests.support.environment import hermetic
 
@@ -22,7 +24,8 @@ GROUPS = {
     "large-fleet": fleet.thousand,
     "rollout": rollout.waves,
     "follow": follow.flux_tree,
-    "kustomize": kustomize.one_file_push,
+    "push": pushes.one_file_push,
+    "deletion": pushes.deletion,
     "access": access.off_boarding,
 }
 
@@ -36,6 +39,8 @@ def main():
         parser.error(f"give at least one round, and groups of: {', '.join(GROUPS)}")
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}\n")
     print(HEADER)
+    # An installed program has its bytecode, even under PYTHONDONTWRITEBYTECODE.
+    compileall.compile_dir(Path(reconciler.__file__).parent, quiet=1)
     missed = 0
     with hermetic():
         for name in options.groups or GROUPS:

@@ -58,7 +58,7 @@ def thousand(folder, rounds):
         yield at_most(work, took["first"], "floor", took["floor"], 1.25)
         yield faster(work, took["first"], "sops + kubectl apply", took["apply"], 5)
         work = "Preview of 1,000 unchanged"
-        yield faster(work, took["again"], "sops + kubectl diff", took["diff"], 25)
+        yield faster(work, took["again"], "sops + kubectl diff", took["diff"], 30)
         yield faster(work, took["again"], "flux diff, already decrypted", took["flux"])
         yield under("Peak memory of either", took["mib"], " MiB", 150)
         yield _among_helm_releases(corpus, server, took["mib"])

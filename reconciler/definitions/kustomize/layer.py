@@ -1,7 +1,5 @@
 """Reads a layer whose folder has a kustomization."""
 
-from itertools import chain
-
 from reconciler.config.settings import Settings
 from reconciler.definitions.contents import KUSTOMIZATION_NAMES, Contents
 from reconciler.definitions.detect import claim_of
@@ -36,14 +34,15 @@ def contents_of(built: Built, settings: Settings, earlier: Contents) -> Contents
     output = built.output
     _define([it for it in output.resources if not it.defined], settings, earlier)
     parts = [it.defined[None][1] for it in output.resources]
+    noted = [it for it in parts if it.faults or it.warnings]
     notes = (Problem(file, REMOTE_NOTE, Code.NOTE) for file in built.skipped)
     merges = [(it.file, claim) for it in output.left_alone if (claim := claim_of(it.body))]
     return Contents(
-        tuple(chain.from_iterable([it.definitions for it in parts])),
-        faults=(*output.faults, *chain.from_iterable([it.faults for it in parts])),
+        tuple(definition for it in parts for definition in it.definitions),
+        faults=(*output.faults, *(fault for it in noted for fault in it.faults)),
         warnings=(
             *built.warnings,
-            *chain.from_iterable([it.warnings for it in parts]),
+            *(warning for it in noted for warning in it.warnings),
             *notes,
             *(Problem.about(claim.name, file, MERGE_NOTE, Code.NOTE) for file, claim in merges),
         ),

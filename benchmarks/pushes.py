@@ -1,16 +1,19 @@
-"""The CPU that a one-file push costs among 10,000 Secrets, in each common shape of repo."""
+"""The CPU that a push costs among 10,000 Secrets, in each common shape of repo."""
 
-import time
-from functools import partial
+import resource
+from contextlib import contextmanager
 
 import yaml
 
-from benchmarks.corpus import Corpus
-from benchmarks.measure import at_most, medians
+from benchmarks.corpus import Corpus, name_of
+from benchmarks.measure import Row, at_most, medians
 from reconciler.config.settings import Settings
 from reconciler.definitions.catalog import CatalogLoader
 from reconciler.definitions.compose import Composer
+from reconciler.definitions.desired import desired_for
+from reconciler.model.identity import SecretId
 from reconciler.model.target import Target
+from reconciler.model.wanted import AtRisk, Risk
 from reconciler.source.repository import GitSource
 from tests.kustomize.trees import json_patch, ksops, operation
 
@@ -35,6 +38,20 @@ def one_file_push(folder, rounds):
     for name, shape in shapes.items():
         took = _push_seconds(corpus, f"{shape.__name__}/all/top", 3 * rounds)
         yield at_most(f"CPU of a one-file push among 10,000: {name}", took, "plain", plain, 3)
+
+
+def deletion(folder, rounds):
+    """A deletion makes us look for accidents in the history of every file of its layer."""
+    corpus = Corpus(folder, _SECRETS)
+    corpus.rotate_each(range(0, _SECRETS, 5))
+    with _reading(corpus, ".") as (whole, seconds):
+        for number, which in enumerate(("first", "next")):
+            corpus.files[number].unlink()
+            corpus.add({})
+            took = seconds(number, Risk((".",), (".",), loses_keys=True), _SECRETS - number - 1)
+            work = f"CPU of the {which} deletion among 10,000, with 2,000 commits"
+            beside = f"reading them all: {whole:.3g} s"
+            yield Row(work, f"{took:.3g} s", beside, f"{took / whole:.2f} times as long")
 
 
 def _flat(apps):
@@ -64,24 +81,41 @@ def _ksops(apps):
 
 
 def _push_seconds(corpus, layer, rounds):
+    with _reading(corpus, layer) as (_, seconds):
+
+        def push():
+            corpus.rotate()
+            return {"seconds": seconds(0, Risk((layer,)))}
+
+        return medians(rounds, push)["seconds"]
+
+
+@contextmanager
+def _reading(corpus, layer):
+    """Yields the CPU time of the first read, and a function that times a pass's next read."""
     settings = Settings(
         source={"url": str(corpus.repo)},
         layers=[{"path": layer}],
         default_namespace="apps",
         keys={"age_files": [str(corpus.key_file)]},
     )
-    loader, composer = CatalogLoader(settings), Composer()
+    loader, composer, target = CatalogLoader(settings), Composer(), Target("one")
 
-    def compose(source):
-        began = time.process_time()
-        desired = composer.compose(loader.catalog(source.fetch()), Target("one"), None)
-        assert (len(desired.secrets), desired.problems) == (_SECRETS, ())
-        return time.process_time() - began
-
-    def push(source):
-        corpus.rotate()
-        return {"seconds": compose(source)}
+    def seconds(number=0, risk=None, expected=_SECRETS):
+        at_risk = AtRisk({SecretId("apps", name_of(number)): risk} if risk else {}, lambda _: True)
+        began = _cpu_seconds()
+        catalog = loader.catalog(source.fetch())
+        state = desired_for(
+            catalog, target, None, {}, None, composer=composer, at_risk=lambda _: at_risk
+        )
+        assert (len(state.desired.secrets), state.desired.problems) == (expected, ())
+        return _cpu_seconds() - began
 
     with GitSource(settings.source) as source:
-        compose(source)
-        return medians(rounds, partial(push, source))["seconds"]
+        yield seconds(), seconds
+
+
+def _cpu_seconds():
+    """Including that of git."""
+    parties = resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN
+    return sum(sum(resource.getrusage(it)[:2]) for it in parties)

@@ -99,20 +99,20 @@ def test_slow_and_hanging_webhooks_delay_no_other_namespace_or_cluster(history, 
         for number, kind in enumerate(dice.sample(kinds, len(kinds))):
             webhook.mutate(dice.choice([None, stamp]))
             webhook.hang(lambda it, kind=kind: (it["operation"], it["dryRun"]) == kind)
+            mark, data = cluster.audit.mark(), OLD | {"number": str(number)}
             history.commit()
             daemon.push()
             eventually(lambda: webhook.hanging)
-            mark, data = cluster.audit.mark(), OLD | {"number": str(number)}
             scenario.define("far", data, namespace=elsewhere)
             daemon.push()
             eventually(lambda data=data: is_everywhere(data))
             for server in (cluster, cluster2):
                 server.edit_secret(elsewhere, "far", {"key": "by hand"})
             eventually(lambda data=data: is_everywhere(data))
+            webhook.release()
+            eventually(history.has_converged)
             # All that came before the server gave up on the webhook, which would be a 500.
             answers = [it for it in cluster.audit.since(mark) if it.namespace == project.namespace]
             assert all(it.status < 500 for it in answers)
-            webhook.release()
-            eventually(history.has_converged)
     assert not daemon.logs("failed") + daemon.logs("unreachable")
     history.check_every_event()

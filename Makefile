@@ -13,7 +13,7 @@ NEWEST_PYTHON ?= 3.15.1
 SMOKE_TESTS ?= tests/sandbox/test_version.py tests/apply/test_story.py \
 	tests/deploy/test_permissions.py tests/deploy/test_chart_installed.py
 
-.PHONY: help demo sandbox docs lint test browser-test bench soak fuzz image-test smoke smoke-kubernetes smoke-python
+.PHONY: help demo sandbox docs lint tools test browser-test bench soak fuzz image-test smoke smoke-kubernetes smoke-python
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1:/p' Makefile | while IFS=: read -r name text; do \
@@ -36,8 +36,11 @@ lint: $(VENV)/.dev ## Check style, types and import order
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-test: lint ## Lint, then run all tests that need no browser (ARGS go to pytest)
+tools: $(VENV)/.dev
 	$(BIN)/python -m sandbox.tools
+
+test: $(VENV)/.dev ## Lint, then run all tests that need no browser (ARGS go to pytest)
+	@$(MAKE) --no-print-directory --jobs 2 lint tools
 	$(BIN)/pytest -n $(WORKERS) --dist worksteal -m 'not browser' $(ARGS)
 
 browser-test: $(VENV)/.dev ## Test the fleet page in Chromium, which must be on PATH
@@ -62,8 +65,7 @@ smoke-python: $(VENV)/.sandbox ## Run the main jobs on the newest Python that is
 	tools=$$($(BIN)/python -m sandbox.tools --python $(NEWEST_PYTHON)) && \
 		$(MAKE) smoke PYTHON="$$tools/python3" VENV=.venv-$(NEWEST_PYTHON)
 
-smoke: $(VENV)/.dev
-	$(BIN)/python -m sandbox.tools
+smoke: tools
 	$(BIN)/pytest $(SMOKE_TESTS) $(ARGS)
 
 $(BIN)/pip:
@@ -74,5 +76,5 @@ $(BIN)/pip:
 # One stamp for each set of requirements: .sandbox, .dev and .fuzz.
 $(VENV)/.%: requirements-%.txt $(wildcard requirements*.txt) pyproject.toml | $(BIN)/pip
 	@echo 'Installing $< into $(VENV)...'
-	@$(BIN)/pip install --quiet --disable-pip-version-check --requirement $< --editable .
+	@$(BIN)/pip install --quiet --no-compile --disable-pip-version-check --requirement $< --editable .
 	@touch $@

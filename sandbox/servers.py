@@ -28,7 +28,8 @@ def _serve(program: str, folder: Path, flags: Mapping[str, object]) -> Service:
     tools = ensure_tools(CORE) if program == "etcd" else kubernetes_servers()
     command = [tools / program, *(f"--{key}={value}" for key, value in flags.items())]
     # Proxy settings and ETCD_* variables must not reach it. GOGC trades memory for CPU.
-    return Service(command, folder / f"{program}.log", env={"GOGC": "200"})
+    env = {"GOGC": "200", "GOMAXPROCS": os.environ.get("GOMAXPROCS", "")}
+    return Service(command, folder / f"{program}.log", env=env)
 
 
 def _inline(file: Path) -> str:

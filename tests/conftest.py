@@ -31,6 +31,8 @@ def pytest_configure(config):
     stack = ExitStack()
     config.add_cleanup(stack.close)
     stack.enter_context(hermetic())
+    # The workers keep every core busy, and sops takes a quarter less CPU on one thread.
+    stack.enter_context(pytest.MonkeyPatch.context()).setenv("GOMAXPROCS", "1")
     # A shell starts a background job with SIGINT ignored, which our children would inherit.
     signal.signal(signal.SIGINT, signal.default_int_handler)
 

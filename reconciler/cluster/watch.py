@@ -101,12 +101,14 @@ class Watcher:
         if response.status != 200:
             raise api.refusal(response)
         self._response = response
-        pending = b""
+        pending = bytearray()
         try:
             while not self._stopped.is_set() and (chunk := response.read1(1 << 16)):
-                *lines, pending = (pending + chunk).split(b"\n")
-                yield from (json.loads(line) for line in lines if line.strip())
-                del lines
+                pending += chunk
+                if b"\n" in chunk:
+                    *lines, pending = pending.split(b"\n")
+                    yield from (json.loads(line) for line in lines if line.strip())
+                    del lines
         except TRANSPORT_ERRORS:
             raise Unreachable("the watch connection was lost") from None
         finally:

@@ -66,6 +66,7 @@ class RolloutController:
             None  # With the fetch attempt.
         )
         self._asked_to_fetch: object = None
+        self._tip: object = None
         self._backoff = Backoff(0.5, 15)
         self.loop.start()
         # Loading the kubernetes library takes about a second, which no wave should wait for.
@@ -94,7 +95,12 @@ class RolloutController:
             daemon.settings.rollout, fleet.targets, daemon.chosen, is_whole=fleet.is_whole
         )
         # A replica that takes a cluster over waits for a fetch, and so for this read too.
-        stored.refresh(daemon.settings, fleet, read.began if read else float("-inf"))
+        not_before = read.began if read else float("-inf")
+        # A new commit changes the state, and that conditional write proves as much as a read.
+        tip, last_tip = read and read.revisions.history.tip, self._tip
+        self._tip = tip
+        may_write = tip != last_tip and self._options.apply and self._hooks.is_leader()
+        stored.refresh(daemon.settings, fleet, float("-inf") if may_write else not_before)
         if stored.state is None:
             self._ask([])
             self._publish(daemon, Assignment.unknown(strategy, stored.problem or ""), None)
@@ -113,6 +119,8 @@ class RolloutController:
             fetcher.wanted = state.commits()
         elif is_judge:
             self._fetch(fetcher, stored.changed_at)
+        if may_write and stored.read_at < not_before:
+            return 0
         gate = Gate(strategy, commits, time.time())
         questions = gate.questions(state) if is_judge and self._options.apply else []
         self._ask(inquiries(questions, commits, fleet))

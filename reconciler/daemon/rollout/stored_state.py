@@ -20,7 +20,7 @@ class WatchedState:
     def __init__(self, agent: str, may_write: Callable[[], bool], on_change: Callable[[], None]):
         self.state: RolloutState | None = None  # None until it has been read once.
         self.problem: str | None = None  # Why it cannot be read.
-        self.read_at = float("-inf")  # When the last successful read began.
+        self.read_at = float("-inf")  # When the last read, or conditional write, began.
         self.changed_at = float("inf")  # When a write of another process was last seen.
         self._agent, self._may_write, self._on_change = agent, may_write, on_change
         self._place: object = None
@@ -66,8 +66,9 @@ class WatchedState:
         assert self._stored
         if state == self._stored.state:
             return
+        began = time.monotonic()
         if stored := self._open[0].write(state, self._stored):
-            self.state, self._stored = state, stored
+            self.state, self._stored, self.read_at = state, stored, began
         else:
             self._mark_stale()
 

@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 import reconciler
-from benchmarks import access, fleet, follow, one_shot, pushes, resident, rollout
+from benchmarks import access, fleet, follow, one_shot, pushes, remote, resident, rollout
 from benchmarks.measure import HEADER
 from tests.support.environment import hermetic
 
@@ -22,6 +22,7 @@ GROUPS = {
     "fan-out": one_shot.fan_out,
     "fleet": fleet.two_hundred,
     "large-fleet": fleet.thousand,
+    "remote": remote.distant,
     "rollout": rollout.waves,
     "follow": follow.flux_tree,
     "push": pushes.one_file_push,

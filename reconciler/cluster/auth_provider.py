@@ -2,7 +2,6 @@
 
 import json
 import time
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -12,6 +11,7 @@ from reconciler import threads
 from reconciler.cluster import oidc
 from reconciler.cluster.access import Access, Credentials
 from reconciler.cluster.errors import Unreachable
+from reconciler.model.errors import ReconcilerError
 
 _RENEW_SECONDS = 300
 
@@ -38,7 +38,10 @@ def authorization(access: Access, timeout: float) -> str:
         client_configuration=settings,
         persist_config=False,
     )
-    with suppress(Exception):  # Its errors can quote tokens.
+    message = "the kubeconfig's auth-provider gave no token; log in again with kubectl"
+    try:
         threads.call_within(timeout, "auth-provider", load)
         return str(next(iter(settings.api_key.values())))
-    raise Unreachable("the kubeconfig's auth-provider gave no token; log in again with kubectl")
+    except Exception as error:  # The library's errors can quote tokens.
+        is_refused = isinstance(error, ReconcilerError)
+    raise Unreachable(threads.NO_THREAD if is_refused else message)

@@ -73,3 +73,26 @@ def test_a_loop_whose_thread_dies_goes_on():
     eventually(lambda: len(steps) == 2)
     loop.stop()
     assert "mortal" not in threads.down()
+
+
+def test_a_check_of_health_without_a_thread_says_so_and_is_tried_again(scenario, refusal):
+    path, env = refusal
+    path.write_text("health")
+    daemon = scenario.start(env)
+    daemon.settle()
+    flags = ("--url", daemon.url(), "--wait", scenario.project.commit(), "--healthy")
+    result = scenario.project.run("status", *flags)
+    assert (result.exit_code, "refused a new thread" in result.output) == (1, True), result
+    path.unlink()
+    assert scenario.project.run("status", *flags).exit_code == 0
+
+
+def test_an_auth_provider_without_a_thread_does_not_ask_for_a_new_login(scenario, monkeypatch):
+    cluster, start = scenario.cluster, threads.try_start
+    provider = {"name": "gcp", "config": {"access-token": cluster.token}}
+    kubeconfig = cluster.kubeconfig_for({"auth-provider": provider})
+    scenario.configure(clusters=[{"name": "one", "kubeconfig": kubeconfig}])
+    monkeypatch.setattr(
+        threads, "try_start", lambda name, task: name != "auth-provider" and start(name, task)
+    )
+    assert "refused a new thread" in scenario.apply().cluster()["reason"]

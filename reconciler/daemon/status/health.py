@@ -8,8 +8,10 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from functools import partial
 from typing import NamedTuple
 
+from reconciler import threads
 from reconciler.cluster.errors import ClusterError, explain
 from reconciler.daemon.state import DaemonState
 from reconciler.engine.cluster_state import ClusterCache
@@ -42,7 +44,7 @@ class HealthChecks:
         self._state = state
         self._lock = threading.Lock()
         self._answers: dict[_Question, _Answer] = {}
-        self._running: dict[str, threading.Thread] = {}  # By cluster.
+        self._running: set[str] = set()  # The clusters that are being checked.
 
     def ask(
         self, report: ClusterReport, written: Sequence[Change] | None, since: float
@@ -65,18 +67,17 @@ class HealthChecks:
             self._answers = {
                 k: it for k, it in self._answers.items() if now < it.due + _KEPT_SECONDS
             }
-            answer, running = self._answers.get(question), self._running.get(report.name)
-            if (not answer or now >= answer.due) and not (running and running.is_alive()):
-                thread = threading.Thread(
-                    target=self._check, args=(question,), name="health", daemon=True
-                )
-                self._running[report.name] = thread
-                thread.start()
+            answer = self._answers.get(question)
+            if (not answer or now >= answer.due) and report.name not in self._running:
+                if not threads.try_start("health", partial(self._check, question)):
+                    return Health(HealthState.UNKNOWN, min(secrets), reason=threads.NO_THREAD)
+                self._running.add(report.name)
         return answer.health if answer and answer.began >= since else None
 
     def _check(self, question: _Question) -> None:
-        began, state = time.monotonic(), self._state()
+        began = time.monotonic()
         try:
+            state = self._state()
             cluster = state.fleet.clusters[question.cluster]
             with closing(ClusterCache(cluster, state.settings, may_write=lambda: False)) as cache:
                 cache.inventory.relist()
@@ -88,3 +89,4 @@ class HealthChecks:
         due = ended + max(_REST_SECONDS, 2 * (ended - began))
         with self._lock:
             self._answers[question] = _Answer(health, began, due)
+            self._running.discard(question.cluster)

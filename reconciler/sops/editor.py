@@ -29,6 +29,7 @@ from reconciler.sops.metadata import Lock, Metadata, read_metadata
 from reconciler.sops.rules import Rule
 from reconciler.sops.tree import DecryptingWalk
 from reconciler.sops.values import ENVELOPE, Cipher, nonce_of
+from reconciler.sops.wording import not_encrypted
 
 _KEY_BYTES = 32
 _VERSION = "3.9.0"  # The first sops to know every field that we write.
@@ -70,7 +71,7 @@ class Editor:
     def open(cls, file: SopsFile, decryptor: Decryptor) -> "Editor":
         """Decrypts and verifies a file. Raises `NoKey` if no available key decrypts it."""
         if not file.encrypted:
-            raise Unreadable("is not encrypted; encrypt it with `sops encrypt --in-place` first")
+            raise not_encrypted(file.path)
         file, keys = decryptor.unlock(file)
         parts = [
             Part(part.metadata.block, key, part.positions)

@@ -14,6 +14,7 @@ from reconciler.formats.yaml import load_documents
 from reconciler.model.errors import Unreadable
 from reconciler.model.value import Ciphertext, SecretText
 from reconciler.sops.file import Store, store_for
+from reconciler.sops.wording import not_encrypted
 
 BATCH = 200  # Files parsed at a time.
 
@@ -38,7 +39,7 @@ def parse_encrypted(path: str, raw: bytes) -> sops.SopsFile:
     """Parses a SOPS file in whichever store it is, which a listed file's name need not tell."""
     store = store_for(path)
     if ENVELOPE not in loose_text(raw):
-        raise Unreadable("is not encrypted; encrypt it with `sops encrypt --in-place` first")
+        raise not_encrypted(path)
     for flat in ("dotenv", "ini") if store not in ("yaml", "json") else ():
         if (file := parse_as(flat, path, raw)).encrypted:
             return file

@@ -188,9 +188,9 @@ class Catalog:
                 self._cache[key] = compute()
         return cast(T, self._cache[key])
 
-    def restored(self, blobs: Mapping[str, str]) -> "Catalog":
-        """Returns this catalog with some files at earlier versions."""
-        snapshot = self.snapshot
+    def restored(self, versions: Mapping[str, str | None]) -> "Catalog":
+        """Returns this catalog with some files at earlier blobs. None leaves a file out."""
+        snapshot, blobs = self.snapshot, {path: it for path, it in versions.items() if it}
 
         def read(paths: Sequence[str]) -> list[bytes | Unreadable]:
             earlier = snapshot.read_blobs({blobs[path] for path in paths if path in blobs})
@@ -199,9 +199,11 @@ class Catalog:
 
         def make() -> Catalog:
             entries = {**snapshot.entries, **{path: Entry(it) for path, it in blobs.items()}}
+            for path in versions.keys() - blobs.keys():
+                entries.pop(path, None)
             return self._of(replace(snapshot, entries=entries, read=read))
 
-        return self.cached(frozenset(blobs.items()), make)
+        return self.cached(frozenset(versions.items()), make)
 
     def _of(self, snapshot: Snapshot) -> "Catalog":
         other = Catalog(self.files.of(snapshot), self.settings, self.builds.copy())

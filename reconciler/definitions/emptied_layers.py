@@ -36,21 +36,32 @@ class EmptiedLayers:
         )
         return is_optional and self._stray_names.isdisjoint((name, _ANY_NAME))
 
+    def is_stray(self, path: str) -> bool:
+        """Whether the file is in no cluster's layers."""
+        return not (path in self._read or path.startswith(self._folders))
+
     @cached_property
-    def _stray_names(self) -> frozenset[str]:
-        """The words of the files that may define Secrets, but are in no cluster's layers."""
+    def _read(self) -> set[str]:
+        layers = self.catalog.layers_for(self.target)
+        return {it for layer in layers for it in layer.contents.reached}
+
+    @cached_property
+    def _folders(self) -> tuple[str, ...]:
         catalog = self.catalog
-        read = {it for layer in catalog.layers_for(self.target) for it in layer.contents.reached}
-        folders = tuple(
+        return tuple(
             join(catalog.snapshot.root, entry.path.replace("{cluster}", name)) + "/"
             for entry in catalog.settings.layers
             for name in {self.target.name, *self.targets}
         )
+
+    @cached_property
+    def _stray_names(self) -> frozenset[str]:
+        """The words of the stray files that may define Secrets."""
+        catalog = self.catalog
         paths = [
             path
             for path in catalog.snapshot.entries
-            if path not in read
-            and not path.startswith(folders)
+            if self.is_stray(path)
             and path.lower().endswith((".yaml", ".yml", ".json", "/kustomization"))
         ]
         names: set[str] = set()

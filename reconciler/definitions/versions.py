@@ -23,9 +23,8 @@ from reconciler.definitions.truncation import (
 )
 from reconciler.model.snapshot import UNKNOWN_BLOB, Changes, HistoryEnds
 
-_SHAPE, _PAST = "shape", "past"
+_SHAPE, _PAST, _ADDED_ALONE = "shape", "past", "added alone"
 _MOST_VERSIONS = 20  # Of a file that stayed damaged through several edits.
-_MOST_COMMITS = 100  # In which to look for the removal of a name.
 _BATCH = 200
 _NAME_FIELD = re.compile(r"""\bname["']?+: *+["']?+([a-z0-9.-]++)""")
 
@@ -113,7 +112,31 @@ class Versions:
                     break
         return deleted
 
-    def removals(self, names: Collection[str], commits: int = _MOST_COMMITS) -> dict[str, int]:
+    def deleted_for(self, paths: Collection[str]) -> dict[str, list[Deleted]]:
+        """For each of these paths, the manifests that were deleted by the commit that added it."""
+        files, snapshot = self._files, self._files.snapshot
+        waiting = {it for it in paths if files.recall(it, _ADDED_ALONE) is None}
+        found, has_failed = dict[str, list[Deleted]](), False
+        with self._lock:
+            try:
+                for age, changes in enumerate(snapshot.changes(False) if waiting else ()):
+                    added = {it for it in waiting.intersection(changes) if _is_new(changes[it][0])}
+                    deleted = [
+                        Deleted(path, old, age)
+                        for path, (old, new) in (changes.items() if added else ())
+                        if old and old != UNKNOWN_BLOB and new is None
+                        if _is_manifest(path) and path not in snapshot.entries
+                    ]
+                    found |= dict.fromkeys(added if deleted else (), deleted)
+                    if not (waiting := waiting - added):
+                        break
+            except HistoryEnds as end:
+                has_failed = bool(str(end))
+        for path in () if has_failed or not snapshot.revision else set(paths) - found.keys():
+            files.remember(path, _ADDED_ALONE, True)
+        return found
+
+    def removals(self, names: Collection[str], commits: int) -> dict[str, int]:
         """How many commits ago each name last left a `name:` field, if that is known."""
         snapshot, found = self._files.snapshot, dict[str, int]()
         with self._lock, suppress(HistoryEnds):
@@ -124,12 +147,6 @@ class Versions:
                 if len(found) == len(names):
                     break
         return found
-
-    def removed_since(self, names: Collection[str], others: Collection[str]) -> set[str]:
-        """Returns the `names` that left git with the first of `others` to leave, or later."""
-        if not (ages := self.removals(others)):
-            return set()
-        return set(self.removals(names, max(ages.values()) + 1))
 
     def _names_removed_by(self, changes: Changes) -> frozenset[str]:
         pairs = {path: it for path, it in changes.items() if any(end in path for end in EXTENSIONS)}

@@ -10,6 +10,7 @@ from reconciler.cluster.inventory import Inventory
 from reconciler.cluster.owners import Owners
 from reconciler.config.settings import Settings
 from reconciler.definitions.compose import Composer
+from reconciler.definitions.departures import KnownDepartures
 from reconciler.engine.admission import AlterationTracker
 from reconciler.engine.contention import ContentionTracker
 from reconciler.engine.dispatch import Dispatcher
@@ -56,6 +57,7 @@ class ClusterCache:
         self.plan = Plan()
         self.steps: dict[SecretId, Step] = {}  # The last pass's, with their outcomes.
         self.held_groups: dict[str, int] = {}  # In case the cluster cannot store them.
+        self.departures: KnownDepartures = {}  # So that history is searched once for each.
         self.watch_targets: set[WatchTarget] = set()
         self.revision: str | None = None
         self.last_success: datetime | None = None

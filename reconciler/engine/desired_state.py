@@ -4,11 +4,13 @@ from functools import partial
 
 from reconciler.cluster import namespaces as namespace_requests
 from reconciler.cluster import variables
+from reconciler.definitions.departures import Departures, still_true
 from reconciler.definitions.desired import DesiredState, ReadSources, desired_for
 from reconciler.definitions.placement import Namespaces
 from reconciler.engine.cluster_state import ClusterCache, WatchTarget
 from reconciler.engine.context import ReconcileContext
 from reconciler.model.identity import VariableSource
+from reconciler.model.observed import Observed
 from reconciler.model.wanted import AtRisk, Desired, VariableValues
 from reconciler.plan.risks import at_risk
 
@@ -46,6 +48,20 @@ def desired_state(
         at_risk=risks_of,
     )
     return state, namespaces
+
+
+def departures(
+    cache: ClusterCache, context: ReconcileContext, state: DesiredState, observed: Observed
+) -> Departures:
+    cache.departures = still_true(cache.departures, state.desired, observed.secrets)
+    return Departures(
+        state.catalog,
+        cache.cluster.target,
+        context.fleet.targets,
+        observed.namespaces,
+        partial(_read_variables, cache),
+        cache.departures,
+    )
 
 
 def _read_variables(cache: ClusterCache, source: VariableSource) -> VariableValues:

@@ -50,7 +50,16 @@ class HeldGroups:
 
     def add(self, steps: Collection[Step]) -> None:
         """Call it before any deletion, since each one makes the group smaller."""
-        self._keep(held_groups.grown(steps, self.planner.desired, self._policy), steps)
+        desired = self.planner.desired
+        if self._apply:
+            self._keep(held_groups.grown(steps, desired, self._policy), steps)
+        elif (count := held_groups.unrecorded(steps, desired, self._policy)) > 1:
+            message = (
+                f"{self._policy.target.name}: a preview does not store that {count} deletions are "
+                "held together, and git's history does not show them in one commit; run with "
+                "--apply before you restore or delete some of them, or the rest will be deleted"
+            )
+            self.warnings.append(Problem(None, message))
 
     def settle(self, outcomes: Collection[Step]) -> None:
         if self.held and self._apply:
@@ -58,7 +67,7 @@ class HeldGroups:
             self._keep(held_groups.remaining(self.held, outcomes, saw_all=saw_all), outcomes)
 
     def _keep(self, held: dict[str, int], steps: Collection[Step]) -> None:
-        if not (self._apply and self._is_trusted):
+        if not self._is_trusted:
             return
         self.held = self._cache.held_groups = held
         if held == self._stored or self.warnings:

@@ -13,7 +13,7 @@ from reconciler.definitions.placement import ClusterLayers
 from reconciler.engine.cluster_state import ClusterCache, WatchTarget
 from reconciler.engine.context import ReconcileContext
 from reconciler.engine.copy_sources import LiveSource
-from reconciler.engine.desired_state import desired_state
+from reconciler.engine.desired_state import departures, desired_state
 from reconciler.engine.fleet import Cluster
 from reconciler.model.errors import Problem
 from reconciler.model.identity import OwnerId, OwnerReference, SecretAddress, SecretId
@@ -39,7 +39,9 @@ def observe(cache: ClusterCache, context: ReconcileContext, read_sources: ReadSo
         observed = replace(observed, owners=owners)
     if denied:
         desired = _reporting_denied(denied, desired, name, releasing=context.options.releasing)
-    return Planner(desired, observed, _policy(cache.cluster, state.catalog, context))
+    policy = _policy(cache.cluster, state.catalog, context)
+    departure = departures(cache, context, state, observed)
+    return Planner(desired, observed, replace(policy, departure=departure))
 
 
 def look_up_owners(
@@ -152,7 +154,6 @@ def _policy(cluster: Cluster, catalog: Catalog, context: ReconcileContext) -> Po
         kubectl=("kubectl", *flags),
         granted=options.granted,
         was_emptied=EmptiedLayers(catalog, cluster.target, context.fleet.targets),
-        removed_since=catalog.versions.removed_since,
         is_in_newest=partial(_is_in_newest, cluster, catalog, context.catalog),
     )
 

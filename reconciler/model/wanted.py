@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import NamedTuple
 
 from reconciler.model.errors import Problem
@@ -65,6 +66,7 @@ class Wanted:
     objects: tuple[str, ...] = ()  # The chain of Flux or Argo CD objects that leads to it.
     templates: Mapping[str, Template] = field(default_factory=dict)  # By key.
     scope: Scope = EVERYWHERE  # Of the last confined layer that has a part in it.
+    copied: Mapping[str, Value] | None = None  # The part of `data` that `copy_of` gave.
 
 
 @dataclass(frozen=True, slots=True)
@@ -145,6 +147,16 @@ class CopySource:
     data: Mapping[str, Value]
 
 
+class Departure(NamedTuple):
+    """What the commit did in which a Secret left a cluster's layers, or one of them."""
+
+    dropped: frozenset[SecretId] = frozenset()  # All that it would delete from the cluster.
+    dropped_since: frozenset[SecretId] = frozenset()  # By it or a later one, and not restored.
+    left_none: bool = False  # It left the cluster with no definition at all.
+    with_layer: bool = False  # The layer's whole folder went.
+    moved_to: str | None = None  # Where its file is now, if that is outside all layers.
+
+
 class Risk(NamedTuple):
     """What applying the desired state would do to one Secret."""
 
@@ -152,6 +164,7 @@ class Risk(NamedTuple):
     lost_layers: tuple[str, ...] = ()  # Those that no longer define it.
     loses_keys: bool = False
     objects: tuple[str, ...] = ()  # The Flux or Argo CD objects in its record.
+    digests: Mapping[str, bytes] = MappingProxyType({})  # Of its live values.
 
 
 class AtRisk(NamedTuple):

@@ -22,7 +22,7 @@ from reconciler.plan.ownership import is_set, protections
 from reconciler.plan.policy import Objection, Policy
 from reconciler.plan.step import Step
 
-_APPLIED = (Action.UNCHANGED, Action.CREATE, Action.UPDATE)
+APPLIED = (Action.UNCHANGED, Action.CREATE, Action.UPDATE)
 _ToGroup = Callable[[Step], Iterable[Objection]]  # The holds that a Secret shares with others.
 
 
@@ -52,6 +52,13 @@ class FleetView:
     targets: Collection[str] = ()
     dependents: Mapping[str, Collection[Step]] = field(default_factory=dict)  # By the owner's UID.
     usage: Usage | None = None  # None: no cluster is read, as in `diff`.
+    # Where a Secret's values are to go, if only an unrelated one of its name has been applied.
+    awaited: Mapping[SecretId, str] = field(default_factory=dict)
+
+    def has_arrived(self, live: Live) -> bool:
+        """Whether some Secret of this name has been applied."""
+        places = self.presences.get(live.id.name, ())
+        return any(it.confirmed and it.may_replace(live) for it in places)
 
     def target_behind(self, live: Live, cluster: str) -> str | None:
         by_name = live.id.name.removesuffix("-kubeconfig")
@@ -70,7 +77,7 @@ def presences(
         if secret.name in names:
             step = steps.get(secret)
             holds_data = bool(step and step.wanted and not step.wanted.steering.metadata_only)
-            applied = bool(step and holds_data and step.action in _APPLIED)
+            applied = bool(step and holds_data and step.action in APPLIED)
             if holds_data or not (step and step.wanted):
                 scope, wanted = desired.scope_of(secret), desired.secrets[secret]
                 data = wanted.data if scope.takes_moves and isinstance(wanted, Wanted) else {}
@@ -91,7 +98,7 @@ def dependents(steps: Iterable[Step]) -> dict[str, list[Step]]:
     found: dict[str, list[Step]] = {}
     for step in steps:
         owners = step.live.owners if step.live and not step.live.terminating else ()
-        if step.write and step.action in _APPLIED:  # In a preview, `live` is as it was before.
+        if step.write and step.action in APPLIED:  # In a preview, `live` is as it was before.
             doomed = step.write.doomed
             kept = (it for it in owners if Part("ownerReferences", it.uid) not in doomed)
             owners = (*kept, *step.write.owners)
@@ -128,7 +135,7 @@ class DeletionGate:
         to_all = [it for it in self._to_all if it.scope.covers(step.change.id.namespace)]
         if any(it.hold is Hold.DELETION_LIMIT for it in to_all):
             return to_all
-        return [*to_earlier_limit(step.change.id, self._policy), *to_all]
+        return [*to_earlier_limit(step, self._desired, self._policy), *to_all]
 
     def note_usage(self, usage: Usage) -> None:
         self._view = replace(self._view, usage=usage)
@@ -241,11 +248,14 @@ def _to_still_needed(step: Step, view: FleetView, policy: Policy) -> Iterator[Ob
     places = sorted(
         it for it in view.presences.get(step.live.id.name, ()) if it.may_replace(step.live)
     )
-    if places and not any(place.confirmed for place in places):
+    remedy = "It is deleted once that succeeds. If the two are unrelated, lift the hold."
+    if place := view.awaited.get(step.live.id):
+        reason = f"it may be moving to {place}, where its values have not been applied yet"
+        yield Objection(Hold.STILL_NEEDED, reason, remedy)
+    elif places and not any(it.confirmed for it in places):
         more = f" and {len(places) - 1} more places" if len(places) > 1 else ""
         reason = (
             f"it may be moving to {places[0].place}{more}, "
             "where no Secret of this name has been applied yet"
         )
-        remedy = "It is deleted once that succeeds. If the two are unrelated, lift the hold."
         yield Objection(Hold.STILL_NEEDED, reason, remedy)

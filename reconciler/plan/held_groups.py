@@ -44,17 +44,38 @@ def over_limit(steps: Iterable[Step], desired: Desired, policy: Policy) -> dict[
 
 
 def _rescued(steps: list[Step], scope: Scope, room: int, desired: Desired, policy: Policy) -> int:
-    """Counts the Secrets that left git with the deletions, and that someone protected by hand.
+    """Counts the Secrets that left git with the deletions, and were protected or restored.
 
-    Their group may never have been stored. History is read only if they could fill the `room`.
+    Their group may never have been stored. If history does not show when a deletion's Secret left,
+    all that are protected by hand count.
     """
     steps = [it for it in steps if scope_of(it, desired) == scope]
-    kept = [it.change.id.name for it in steps if _is_protected_by_hand(it)]
-    doomed = {it.change.id.name for it in steps if it.action is Action.DELETE}
-    if policy.releasing or not doomed or not 0 <= room < len(kept):
+    if room < 0 or policy.releasing:
         return 0
-    together = policy.removed_since(set(kept), doomed)
-    return sum(name in together for name in kept)
+    kept = {it.change.id for it in steps if _is_protected_by_hand(it)}
+    rescued: set[SecretId] = set()
+    for found in {policy.departure(it.change.id, "") for it in steps if _is_dropped(it)}:
+        rescued |= kept & found.dropped_since if found else kept
+        if found and len(found.dropped) <= policy.target.max_deletions:  # Or it is a group itself.
+            rescued.update(
+                it for it in found.dropped if it in desired.secrets and scope.covers(it.namespace)
+            )
+    return len(rescued)
+
+
+def _is_dropped(step: Step) -> bool:
+    return step.counts_as_deletion and not step.wanted
+
+
+def size_in_history(step: Step, desired: Desired, policy: Policy) -> int | None:
+    """If the commit that dropped this Secret was over the limit, returns its group's size."""
+    if policy.releasing or not _is_dropped(step):
+        return None
+    if not (found := policy.departure(step.change.id, "")):
+        return None
+    scope = scope_of(step, desired)
+    size = sum(scope.covers(it.namespace) for it in found.dropped)
+    return _ALL if found.left_none else size if size > policy.target.max_deletions else None
 
 
 def _is_protected_by_hand(step: Step) -> bool:
@@ -88,13 +109,15 @@ def to_limit(size: int, scope: Scope, policy: Policy) -> Objection:
     )
 
 
-def to_earlier_limit(secret: SecretId, policy: Policy) -> Iterator[Objection]:
-    size, limit = policy.held.get(key_of(secret)), policy.target.max_deletions
+def to_earlier_limit(step: Step, desired: Desired, policy: Policy) -> Iterator[Objection]:
+    size, limit = policy.held.get(key_of(step.change.id)), policy.target.max_deletions
+    if size is None:
+        size = size_in_history(step, desired, policy)
     if size is None or _ALL < size <= limit:
         return
-    reason = f"it is one of {size} deletions that were held together; max_deletions is {limit}"
+    reason = f"it is one of {size} deletions that came together; max_deletions is {limit}"
     if size == _ALL:
-        reason = "it was held when git defined no Secret at all for this cluster"
+        reason = "it was dropped when git defined no Secret at all for this cluster"
     yield Objection(Hold.DELETION_LIMIT, reason, "Restore it in git, or lift the hold.")
 
 
@@ -105,14 +128,29 @@ def grown(steps: Collection[Step], desired: Desired, policy: Policy) -> dict[str
     for step in lost:
         for layer in set(_layers(step)) - desired.layers:
             held.setdefault(key_of(step.change.id, layer), len(lost))
-    is_allowed = Hold.DELETION_LIMIT in policy.allowed
-    for scope, size in () if is_allowed else over_limit(steps, desired, policy).items():
+    if Hold.DELETION_LIMIT in policy.allowed:
+        return held
+    for scope, size in over_limit(steps, desired, policy).items():
         for step in steps:
             if step.counts_as_deletion and scope.covers(step.change.id.namespace):
                 key = key_of(step.change.id)
                 sizes = size, held.get(key, size)
                 held[key] = _ALL if _ALL in sizes else max(sizes)
+    for step in filter(_is_dropped, steps):
+        key = key_of(step.change.id)
+        if key not in held and (earlier := size_in_history(step, desired, policy)) is not None:
+            held[key] = earlier
     return held
+
+
+def unrecorded(steps: Collection[Step], desired: Desired, policy: Policy) -> int:
+    """Counts the held deletions whose group a later pass would find neither stored nor in git."""
+    held = grown(steps, desired, policy).keys() - policy.held.keys()
+    return sum(
+        key_of(step.change.id) in held and size_in_history(step, desired, policy) is None
+        for step in steps
+        if step.counts_as_deletion
+    )
 
 
 def remaining(held: HeldTogether, steps: Iterable[Step], *, saw_all: bool) -> dict[str, int]:

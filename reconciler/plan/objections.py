@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 
-from reconciler.model.change import Hold
+from reconciler.model.change import Hold, NameChanges
 from reconciler.model.identity import SecretId
 from reconciler.model.marks import PREFIX, PROTECT, SUSPEND
 from reconciler.model.observed import Live
@@ -97,8 +97,20 @@ def to_lost_layers(
         yield Objection(Hold.LOST_LAYER, reason, remedy, subject=reason)
         return
     left = desired.layers.intersection(record.layers).difference(wanted.layers if wanted else ())
-    if back := sorted(it for it in left if key_of(record.id, it) in policy.held):
+    back, reason = [], ""
+    for layer in sorted(left):
+        if key_of(record.id, layer) in policy.held:
+            back.append(layer)
+        elif found := policy.departure(record.id, layer):
+            if found.with_layer and (wanted or found.moved_to):
+                back.append(layer)
+            elif wanted and found.moved_to:
+                reason = (
+                    f"its file has moved from {layer} to {found.moved_to}, which is in no layer"
+                )
+    if back:
         reason = f"its layer {', '.join(back)} had vanished, and is back without it"
+    if reason:
         remedy = "Restore its file in that layer, or lift the hold if this is intended."
         yield Objection(Hold.LOST_LAYER, reason, remedy, subject=reason)
 
@@ -112,6 +124,17 @@ def to_changed_follow(record: Record | None, desired: Desired) -> Iterator[Objec
             reason = f"its layer {', '.join(record.layers)} has {change} `follow`"
             remedy = "Undo that in the config, or lift the hold if this is intended."
             yield Objection(Hold.LOST_LAYER, reason, remedy, subject=reason)
+
+
+def to_emptied_source(wanted: Wanted, keys: NameChanges) -> Iterator[Objection]:
+    """A source that is made anew, or by a script that failed, is often empty for a while."""
+    if (copied := wanted.copied) is None:
+        return
+    blank = [key for key in keys.changed if key in copied and not wanted.data[key]]
+    if blank or (keys.removed and not any(copied.values())):
+        lacks = f"an empty value for {', '.join(blank)}" if blank else "no values"
+        remedy = "Restore the source. If it is meant to be empty, delete this copy."
+        yield Objection(Hold.UNREADABLE, f"its source {wanted.copy_of} has {lacks}", remedy)
 
 
 def to_destroying(keys: Collection[str]) -> Iterator[Objection]:

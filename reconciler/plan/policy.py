@@ -1,7 +1,7 @@
 """What the operator allows in one pass, and which holds that lifts."""
 
 import shlex
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from reconciler.model.change import LIFTABLE, Action, Hold
 from reconciler.model.identity import SecretId
 from reconciler.model.scope import EVERYWHERE, Scope
 from reconciler.model.target import Target
-from reconciler.model.wanted import Blocked
+from reconciler.model.wanted import Blocked, Departure
 from reconciler.plan.approvals import Approval, approving, hold_id
 from reconciler.plan.step import Step
 
@@ -58,8 +58,8 @@ class Policy:
     granted: frozenset[str] | None = None  # If set, `allowed` lifts only the holds with these ids.
     # Given a missing layer and a Secret's name: whether its file was deleted, and not moved.
     was_emptied: Callable[[str, str], bool] = lambda *_: False
-    # Those of the first names that left git together with one of the second, or later.
-    removed_since: Callable[[Collection[str], Collection[str]], Collection[str]] = lambda *_: ()
+    # How a Secret left this layer, or with "", all of them. None: history does not show it.
+    departure: Callable[[SecretId, str], Departure | None] = lambda *_: None
     held: Mapping[str, int] = field(default_factory=dict)  # See `plan.held_groups`.
     # Whether the cluster's wave is at an older commit, and the newest one defines this Secret.
     is_in_newest: Callable[[SecretId], bool] = lambda _: False

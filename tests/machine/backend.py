@@ -20,6 +20,7 @@ class Backend:
     """
 
     prefix = ""
+    is_whole_command = False  # Otherwise it is the planner alone, which the model predicts exactly.
 
     def __init__(self, spoilt):
         self._spoilt = spoilt

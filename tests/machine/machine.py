@@ -285,8 +285,9 @@ class Machine(RuleBasedStateMachine):
         return first
 
     def _apply(self, options, old):
-        verdicts, before = predict(self.state, options), self._secrets()
         outcomes = self.backend.run(options, apply=True)
+        reported = {key: it.hold for key, it in outcomes.items() if self.backend.is_whole_command}
+        verdicts, before = predict(self.state, options, reported), self._secrets()
         new = self.backend.contents()
         after = {address: self.backend.as_modelled(it) for address, it in new.items()}
         kept = {it for it in old if it in new and _uid(old[it]) == _uid(new[it])}

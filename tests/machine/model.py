@@ -26,9 +26,17 @@ class Verdict:
         return "held" if self.holds else "waiting" if self.waits else self.intent
 
 
-def predict(state, options):
-    """A Verdict for each cluster, namespace and name that the pass should report."""
+def predict(state, options, reported):
+    """A Verdict for each cluster, namespace and name that the pass should report.
+
+    The model does not read git's history, nor compare a moved Secret's values. A `reported` hold
+    that needs either is accepted where the past passes make it possible.
+    """
     passes = {name: _Pass(state, name, options) for name in state.clusters}
+    for one in passes.values():
+        one.note_history()
+    for (name, *secret), hold in reported.items():
+        passes[name].accept(tuple(secret), hold, passes.values())
     for one in passes.values():
         one.hold_deletions(passes.values())
     return {(name, *key): it for name, one in passes.items() for key, it in one.verdicts.items()}
@@ -71,6 +79,28 @@ class _Pass:
             and it.action in {"create", "update", "unchanged"}
             and not _is_metadata_only(it)
         }
+
+    def note_history(self):
+        cluster, wanted = self.cluster, set(self.desired.wanted)
+        cluster.departed |= cluster.wanted - wanted
+        cluster.wanted = wanted
+        cluster.was_bare |= not wanted and self.state.has_base
+        cluster.lost_overlay |= len(self.desired.layers) == 1 or not self.state.has_base
+
+    def accept(self, secret, hold, fleet):
+        cluster, verdict = self.cluster, self.verdicts.get(secret)
+        if not verdict or hold in self._lifted(secret):
+            return
+        together = cluster.departed | {key for key, it in self.verdicts.items() if it.counts}
+        is_possible = {
+            "deletion-limit": verdict.intent in DELETIONS
+            and (cluster.was_bare or len(together) > self.options.max_deletions),
+            "lost-layer": verdict.intent in WRITES and cluster.lost_overlay,
+            "still-needed": verdict.intent == "delete"
+            and any(it.awaits(secret[1]) for it in fleet),
+        }
+        if is_possible.get(hold):
+            verdict.holds.add(hold)
 
     def hold_deletions(self, fleet):
         doomed = {key: it for key, it in self.verdicts.items() if it.intent in DELETIONS}

@@ -9,6 +9,8 @@ from tests.machine.state import SOURCE, Outcome
 
 
 class RealBackend(Backend):
+    is_whole_command = True
+
     def __init__(self, spoilt, project, proxies):
         super().__init__(spoilt)
         self.prefix = unique("m") + "-"

@@ -78,6 +78,10 @@ class Cluster:
     denied: set = field(default_factory=set)  # Of "namespaces", "source" and "owners".
     over_limit: dict = field(default_factory=dict)  # Secret → the size of its held group; 0: all.
     lost: set = field(default_factory=set)  # Each Secret and layer of a `lost-layer` hold.
+    wanted: set = field(default_factory=set)  # What git defined at the last pass.
+    departed: set = field(default_factory=set)  # All that it has ever stopped defining.
+    was_bare: bool = False  # At some pass, git defined nothing for it.
+    lost_overlay: bool = False  # At some pass, its overlay was missing.
     approved: dict = field(default_factory=dict)  # Secret → the hold that was shown and approved.
 
 

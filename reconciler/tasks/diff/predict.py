@@ -7,6 +7,7 @@ on ciphertext or on placeholder namespaces are then marked as uncertain.
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from reconciler.definitions.departures import Departures
 from reconciler.definitions.emptied_layers import EmptiedLayers
 from reconciler.definitions.merge import in_force
 from reconciler.model.change import DELETIONS, Action, Change, Hold, NameChanges
@@ -14,7 +15,7 @@ from reconciler.model.equality import same_content
 from reconciler.model.errors import Code, Problem
 from reconciler.model.identity import SecretAddress, SecretId
 from reconciler.model.marks import DEFAULT_OWNER
-from reconciler.model.observed import Live, Observed, OwnerState
+from reconciler.model.observed import Live, Observed, OwnerState, Part
 from reconciler.model.target import Target
 from reconciler.model.value import Ciphertext, SealedValue
 from reconciler.model.wanted import OPAQUE, Blocked, Desired, Wanted
@@ -47,7 +48,10 @@ class PredictedChanges:
         self.cluster = new.layering.target.name
         target = new.layering.target
         emptied = EmptiedLayers(new.catalog, target, targets)
-        self._policy = Policy(new.catalog.settings.name, target, was_emptied=emptied)
+        departures = Departures(new.catalog, target, targets, new.layering.namespaces or None)
+        self._policy = Policy(
+            new.catalog.settings.name, target, was_emptied=emptied, departure=departures
+        )
         self._was_hidden, self._is_hidden = (
             _files_with_encrypted_names(old),
             _files_with_encrypted_names(new),
@@ -130,6 +134,11 @@ class PredictedChanges:
             record=write.record,
             immutable=bool(write.immutable),
             owners=owners,
+            applied=frozenset(
+                Part(section, name)
+                for section in ("labels", "annotations")
+                for name in getattr(write, section)
+            ),
         )
 
     def _qualified(self, step: Step) -> Change:

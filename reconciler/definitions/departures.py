@@ -1,0 +1,168 @@
+"""Finds the commit in which a Secret left git, and what else that commit did.
+
+A preview stores no hold. This is how a later run learns of it.
+"""
+
+from bisect import bisect_left
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+
+from reconciler.definitions.catalog import Catalog, Layer
+from reconciler.definitions.contents import Contents, Definition
+from reconciler.definitions.earlier import earlier, newest_changes
+from reconciler.definitions.emptied_layers import EmptiedLayers
+from reconciler.definitions.files import join
+from reconciler.definitions.placement import ClusterLayers, Namespaces
+from reconciler.model.identity import SecretId
+from reconciler.model.marks import keep_marks
+from reconciler.model.observed import Live
+from reconciler.model.snapshot import HistoryEnds
+from reconciler.model.target import Target
+from reconciler.model.wanted import Departure, Desired, ReadVariables, Wanted
+
+_MOST_COMMITS = 100
+_STEPS = (1, 2, 3, 4, 5, 6, 8, 16, 32, 64, _MOST_COMMITS)
+
+# By Secret and layer, with "" for all layers.
+KnownDepartures = dict[tuple[SecretId, str], Departure | None]
+
+
+@dataclass(frozen=True, eq=False)
+class Departures:
+    catalog: Catalog
+    target: Target
+    targets: Mapping[str, Target]
+    namespaces: Namespaces | None
+    read_variables: ReadVariables | None = None
+    known: KnownDepartures = field(default_factory=dict)  # It may be kept for later commits.
+    _layerings: dict[int, ClusterLayers] = field(default_factory=dict)
+    _departures: dict[int, Departure] = field(default_factory=dict)
+
+    def __call__(self, secret: SecretId, layer: str) -> Departure | None:
+        """How it left that layer, or the last of them. None: history does not show it."""
+        if (secret, layer) not in self.known:
+            try:
+                self.known[secret, layer] = self._find(secret, layer)
+            except HistoryEnds:  # Git has failed, which may be temporary.
+                return None
+        return self.known[secret, layer]
+
+    def _find(self, secret: SecretId, layer: str) -> Departure | None:
+        def definitions(back: int) -> list[Definition]:
+            chain = self._layering(back).place(secret.name).chains.get(secret.namespace, ())
+            return [part.definition for part in chain if layer in ("", part.layer)]
+
+        back = self._fewest_commits_back(secret.name, lambda it: bool(definitions(it)))
+        if back is None:
+            return None
+        if layer:
+            return self._from_layer(back, layer, definitions(back))
+        if back not in self._departures:
+            self._departures[back] = self._from_cluster(back)
+        return self._departures[back]
+
+    def _fewest_commits_back(self, name: str, test: Callable[[int], bool]) -> int | None:
+        """Each test reads the layers again, so it tries the likely commits, and then bisects."""
+        if newest_changes(self.catalog, 1) and test(1):
+            return 1
+        for age in self.catalog.versions.removals([name], _MOST_COMMITS).values():
+            if test(age + 1) and not test(age):
+                return age + 1
+        backs, failed = self._commits_that_may_drop, 0
+        for step in _STEPS:
+            if (count := min(step, len(backs))) > failed and test(backs[count - 1]):
+                return backs[bisect_left(backs, True, failed, count - 1, key=test)]
+            failed = count
+        return None
+
+    @cached_property
+    def _commits_that_may_drop(self) -> list[int]:
+        read = {path for layer in self._layering(0).layers for path in layer.contents.reached}
+        return [
+            back
+            for back, changes in enumerate(newest_changes(self.catalog, _MOST_COMMITS), 1)
+            if any(old and (new is None or path in read) for path, (old, new) in changes.items())
+        ]
+
+    def _from_cluster(self, back: int) -> Departure:
+        before, after, now = self._layering(back), self._layering(back - 1), self._layering(0)
+        since, dropped = self._dropped(before, now), self._dropped(before, after)
+        is_broken = any(layer.contents.faults for layer in after.layers)
+        if is_broken:  # A Secret that is back may only have been unreadable.
+            files = self._catalog(back - 1).snapshot.entries
+            dropped = {it: path for it, path in dropped.items() if it in since or path not in files}
+        left_none = not (is_broken or any(layer.contents.definitions for layer in after.layers))
+        return Departure(frozenset(dropped), frozenset(since), left_none=left_none)
+
+    def _from_layer(self, back: int, layer: str, definitions: list[Definition]) -> Departure:
+        catalog, old = self.catalog, self._catalog(back).snapshot.entries
+        folder = join(catalog.snapshot.root, "" if layer == "." else layer)
+        blobs = {old[it.file].blob for it in definitions if it.file in old}
+        new_paths = catalog.cached((_new_paths, back), partial(_new_paths, catalog, back))
+        is_stray = EmptiedLayers(catalog, self.target, self.targets).is_stray
+        strays = (path for blob in blobs for path in new_paths.get(blob, ()) if is_stray(path))
+        has_vanished = not self._catalog(back - 1).files.below(folder)
+        return Departure(with_layer=has_vanished, moved_to=min(strays, default=None))
+
+    def _dropped(self, before: ClusterLayers, after: ClusterLayers) -> dict[SecretId, str]:
+        """Returns the Secrets that going from one to the other would delete, each with its file."""
+        found: dict[SecretId, str] = {}
+        for name in {it for layer in before.layers for it in self._changed_names(layer, after)}:
+            staying = after.place(name).chains
+            for namespace, chain in before.place(name).chains.items():
+                is_spared = any(_is_never_deleted(part.definition) for part in chain)
+                if not (namespace in staying or is_spared) and self._exists(namespace):
+                    found[SecretId(namespace, name)] = chain[-1].definition.file
+        return found
+
+    def _changed_names(self, layer: Layer, after: ClusterLayers) -> set[str]:
+        old = layer.contents
+        new = next((it.contents for it in after.layers if it.path == layer.path), None)
+        return self.catalog.cached((_names_only_in, old, new), partial(_names_only_in, old, new))
+
+    def _exists(self, namespace: str) -> bool:
+        found = self.namespaces.get(namespace) if self.namespaces else None
+        return self.namespaces is None or bool(found and not found.terminating)
+
+    def _layering(self, back: int) -> ClusterLayers:
+        if back not in self._layerings:
+            catalog = self._catalog(back)
+            catalog.layers_for(self.target, self.read_variables if back else None)
+            self._layerings[back] = ClusterLayers.of(catalog, self.target, self.namespaces)
+        return self._layerings[back]
+
+    def _catalog(self, back: int) -> Catalog:
+        return earlier(self.catalog, back)
+
+
+def still_true(
+    known: KnownDepartures, desired: Desired, live: Mapping[SecretId, Live]
+) -> KnownDepartures:
+    """Leaves out the Secrets that are gone or back in git, and the files that may move again."""
+
+    def is_pending(secret: SecretId, layer: str) -> bool:
+        wanted, record = desired.secrets.get(secret), secret in live and live[secret].record
+        if isinstance(wanted, Wanted):
+            return bool(record and layer in record.layers and layer not in wanted.layers)
+        return bool(record) and wanted is None
+
+    return {key: it for key, it in known.items() if is_pending(*key) and not (it and it.moved_to)}
+
+
+def _is_never_deleted(definition: Definition) -> bool:
+    steering, marks = definition.steering, keep_marks(definition.labels, definition.annotations)
+    return bool(steering.protect or steering.metadata_only or marks)
+
+
+def _names_only_in(old: Contents, new: Contents | None) -> set[str]:
+    # This compares pointers: see `model.equality`.
+    return {it.name for it in set(old.definitions).difference(new.definitions if new else ())}
+
+
+def _new_paths(catalog: Catalog, back: int) -> dict[str, list[str]]:
+    """Returns, by blob, the files that these commits have added."""
+    entries, found = catalog.snapshot.entries, dict[str, list[str]]()
+    for path in entries.keys() - earlier(catalog, back).snapshot.entries.keys():
+        found.setdefault(entries[path].blob, []).append(path)
+    return found

@@ -1,0 +1,147 @@
+"""A hold that only a preview has shown is not stored. Git's history keeps its group together."""
+
+import pytest
+
+from tests.pruning.scenario import NEW, OLD, PREFIX
+from tests.pruning.test_held_groups import GROUP, WAYS, holds, lists_of_held
+
+LIMITED = dict.fromkeys("ab", "deletion-limit")
+
+
+@pytest.fixture
+def limited(scenario):
+    scenario.configure(prune={"max_deletions": 2})
+    return scenario
+
+
+def previewed(scenario, count=3):
+    result = scenario.preview()
+    assert (len(holds(result)), lists_of_held(scenario)) == (count, [])
+    return [it["message"] for it in result.report["warnings"]]
+
+
+@pytest.mark.parametrize("way", ["restore", "delete", "unlabel"])
+def test_acting_on_some_deletions_after_a_preview_frees_no_others(limited, way):
+    limited.abandon(*GROUP)
+    assert not previewed(limited)
+    WAYS[way](limited, "c")
+    for number in range(10 * (way == "restore")):
+        limited.project.write_plain("README.md", str(number))
+        limited.project.commit()
+    limited.configure(source={"url": f"file://{limited.project.repo}"})
+    assert holds(limited.apply()) == LIMITED
+    limited.run(limited.preview().change("a")["commands"][0])
+    assert limited.names() == {"c"} - {"c" * (way == "delete")}
+
+
+def test_lines_that_left_a_kustomization_are_a_group(limited):
+    def listing(*names):
+        files = ", ".join(f"{it}.yaml" for it in ("anchor", *names))
+        limited.project.write_plain("kustomization.yaml", f"resources: [{files}]\n")
+
+    for name in GROUP:
+        limited.define(name)
+    listing(*GROUP)
+    limited.settle()
+    listing()
+    previewed(limited)
+    listing("c")
+    assert holds(limited.apply()) == LIMITED
+
+
+def test_the_copies_of_a_fan_out_are_a_group(limited, cluster):
+    places = [cluster.create_namespace() for _ in range(2)]
+    limited.abandon("a", annotations={f"{PREFIX}namespaces": ", ".join(places)})
+    previewed(limited, count=1)
+    cluster.delete_secret(places[0], "a")
+    limited.held("a", "deletion-limit", "one of 3 deletions")
+
+
+def test_restoring_part_of_an_emptied_repo_after_a_preview_frees_no_others(scenario):
+    scenario.abandon("a", "b")
+    scenario.drop("anchor")
+    previewed(scenario)
+    scenario.define("anchor")
+    assert holds(scenario.apply()) == LIMITED
+
+
+def test_a_group_from_two_commits_stays_together_and_the_preview_says_how_far(limited):
+    limited.define("a")
+    limited.abandon("b", "c")
+    limited.project.commit()
+    limited.drop("a")
+    (warning,) = previewed(limited)
+    assert "run with --apply before you restore or delete" in warning
+    limited.define("c")
+    assert holds(limited.apply()) == LIMITED
+
+
+def test_without_history_every_secret_that_is_protected_by_hand_counts(limited, project):
+    limited.abandon(*GROUP)
+    project.commit()
+    project.git("clone", "--quiet", "--depth=1", f"file://{project.repo}", "../shallow")
+    flags = ("--worktree", project.folder / "shallow")
+    assert "a preview does not store" in limited.preview(*flags).stdout
+    WAYS["protect"](limited, "c")
+    assert holds(limited.apply(*flags)) == LIMITED
+
+
+def test_diff_shows_the_hold_that_follows_the_merge(limited, project):
+    limited.abandon(*GROUP)
+    project.git("branch", "before")
+    project.commit()
+    limited.define("c")
+    project.commit()
+    result = project.run(
+        "diff",
+        "--base",
+        "before",
+        "--output",
+        "json",
+        cwd=project.repo,
+        env={"RECONCILE_CONFIG": str(project.config)},
+    )
+    assert holds(result) == holds(limited.apply()) == LIMITED
+
+
+def test_what_a_commit_could_not_delete_does_not_count(limited, project):
+    limited.define("kept", annotations={"helm.sh/resource-policy": "keep"})
+    limited.define("waiting", namespace="never-created")
+    for name in ("a", "b"):
+        limited.define(name)
+    limited.apply()
+    limited.drop("a", "b", "kept", "waiting")
+    limited.settle()
+    assert limited.names() == {"kept"}
+
+
+@pytest.fixture
+def overlaid(scenario):
+    scenario.drop("anchor")
+    for name in "ab":
+        scenario.define(name, folder="base")
+    for name in GROUP:
+        scenario.define(name, NEW, folder="prod")
+    scenario.configure(layers=[{"path": "base"}, {"path": "prod"}])
+    scenario.settle()
+    return scenario
+
+
+@pytest.mark.parametrize("optional", [True, False])
+def test_one_file_in_a_renamed_layer_does_not_roll_the_others_back(overlaid, optional):
+    overlaid.configure(layers=[{"path": "base"}, {"path": "prod", "optional": optional}])
+    overlaid.project.git("mv", "prod", "production")
+    previewed(overlaid)
+    overlaid.define("a", NEW, folder="prod")
+    assert holds(overlaid.apply()) == dict.fromkeys("bc", "lost-layer")
+    assert overlaid.contents() == dict.fromkeys(GROUP, NEW)
+
+
+def test_an_override_that_is_moved_out_of_all_layers_does_not_bring_back_the_base(overlaid):
+    project = overlaid.project
+    project.write_plain("prdo/README.md", "A misspelt folder.")
+    project.git("mv", "prod/a.yaml", "prdo/a.yaml")
+    overlaid.run(overlaid.held("a", "lost-layer", "to prdo/a.yaml, which is in no layer")[0])
+    project.git("mv", "prod/c.yaml", "prdo/c.yaml")  # Only a rollback is held.
+    overlaid.settle()
+    assert overlaid.contents() == {"a": OLD, "b": NEW}

@@ -117,9 +117,10 @@ def _copy(wanted: Wanted, address: SecretAddress, source: CopySource | Blocked) 
             f"its source {address} has no key {', '.join(missing)}",
             "Add the key there, or change copy-keys.",
         )
-    data = {key: source.data[source_key] for key, source_key in choices} | dict(wanted.data)
+    copied = {key: source.data[source_key] for key, source_key in choices}
+    kind, data = wanted.type or source.type, copied | dict(wanted.data)
     try:
-        return checked(replace(wanted, type=wanted.type or source.type, data=data, copy_of=address))
+        return checked(replace(wanted, type=kind, data=data, copy_of=address, copied=copied))
     except Unreadable as error:
         reason = f"the copy of {address} is not valid: {error}"
         return Blocked(reason, "Change its definition.", invalid=True)

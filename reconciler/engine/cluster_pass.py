@@ -20,6 +20,7 @@ from reconciler.engine.fleet import Cluster
 from reconciler.engine.fleet_state import ClusterProgress, FleetStateReader
 from reconciler.engine.held_groups import HeldGroups
 from reconciler.engine.in_use import UsageCheck
+from reconciler.engine.moves import Destinations
 from reconciler.engine.observe import observe
 from reconciler.model.change import DELETIONS, NEEDS_ATTENTION, WRITES, Action, Change
 from reconciler.model.errors import Problem, describe
@@ -156,6 +157,9 @@ class _Pass:
     def _delete(self, progress: ClusterProgress) -> None:
         names = {step.change.id.name for step in self._having([Action.DELETE])}
         view = self.fleet_state.view(self.name, progress, names, self.context)
+        leaving = (step.live for step in self._having([Action.DELETE]) if step.live)
+        destinations = Destinations(self.name, progress, self.fleet_state, self.context)
+        view = replace(view, awaited=destinations.awaited(filter(view.has_arrived, leaving)))
         others, failed = unmanaged_dependents(
             self.cache.api, self.context.pool, self._having(DELETIONS), self.steps
         )

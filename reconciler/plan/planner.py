@@ -152,6 +152,7 @@ class Planner:
         if cause or step.change.keys:
             held_by += objections.to_lost_layers(record, wanted, self.desired, self.policy)
             held_by += objections.to_changed_follow(record, self.desired)
+            held_by += objections.to_emptied_source(wanted, step.change.keys)
         if cause:
             refusals = list(
                 objections.to_recreating(

@@ -86,6 +86,23 @@ def test_keys_are_chosen_renamed_and_dropped_with_the_sources(project, cluster, 
     assert cluster.data(namespace, "whole") == {"username": "u"}
 
 
+def test_a_source_that_is_emptied_does_not_empty_its_copies(project, cluster, source):
+    namespace = project.namespace
+    define(project, "copy", copy_from=source)
+    project.apply()
+    for edit, reason in [
+        ({"password": ""}, "value for password"),
+        (dict.fromkeys(DATA), "no values"),
+    ]:
+        cluster.edit_secret(namespace, "source", edit)
+        change = project.apply().change("copy")
+        assert (change["hold"], cluster.data(namespace, "copy")) == ("unreadable", DATA)
+        assert reason in change["reason"]
+    assert "delete this copy" in change["remedy"]
+    cluster.delete_secret(namespace, "copy")
+    assert (project.apply().exit_code, cluster.data(namespace, "copy")) == (0, {})
+
+
 def test_a_missing_or_unreachable_source_holds_its_copy_alone(project, cluster, cluster2):
     with FaultProxy(cluster2) as far:
         copy_from_far(project, cluster2, far.kubeconfig)

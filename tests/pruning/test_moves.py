@@ -155,3 +155,14 @@ def test_a_metadata_only_namesake_is_no_arrival(moving, cluster2):
     moving.define("db", None, folder="two", annotations={f"{PREFIX}metadata-only": "true"})
     moving.define("db", folder="two/later", namespace=unique("missing"))
     moving.held("db", "still-needed", "no Secret of this name has been applied")
+
+
+@pytest.mark.parametrize("mishap", [dead, refusing])
+def test_a_namesake_with_other_values_is_no_arrival(moving, destination, cluster, mishap):
+    moving.define("db", NEW, folder="one/staging", namespace=cluster.create_namespace())
+    mishap(moving, destination)
+    moving.held("db", "still-needed", "may be moving to two")
+    if mishap is refusing:
+        destination.reset()
+        moving.settle()
+        assert moving.names() == set()

@@ -13,7 +13,7 @@ from reconciler.definitions.contents import KUSTOMIZATION_NAMES, Contents
 from reconciler.definitions.deleted_files import held_by_deleted_files
 from reconciler.definitions.detect import EXTENSIONS
 from reconciler.definitions.truncation import Shape
-from reconciler.definitions.unread import unread_secrets
+from reconciler.definitions.unread import replaced_by_stubs, unread_secrets
 from reconciler.definitions.versions import Past, stem
 from reconciler.model.equality import same_content
 from reconciler.model.errors import Code, Problem
@@ -41,6 +41,7 @@ def with_holds(
     shapes = _suspects(catalog, layers, at_risk)
     pasts = catalog.versions.pasts(shapes)
     held = list(_held_by_unread(catalog, layers, at_risk.risks))
+    held += _held_by_stubs(catalog, layers, at_risk.risks)
     held += _held_without_history(layers, shapes, pasts, at_risk.risks)
     held += held_by_deleted_files(desired, catalog, layers, at_risk.risks, compose)
     warnings = []
@@ -200,6 +201,31 @@ def _held_without_history(
                     yield secret, Problem(failed, message)
             if found:
                 yield secret, Problem(found[0], _NO_HISTORY, Code.EMPTY)
+
+
+def _held_by_stubs(
+    catalog: Catalog, layers: Sequence[Layer], risks: Mapping[SecretId, Risk]
+) -> Iterator[tuple[SecretId, Problem]]:
+    for layer in layers if risks else ():
+        contents = layer.contents
+        losing = [
+            secret
+            for secret, risk in risks.items()
+            if layer.path in (risk.layers if risk.loses_keys else risk.lost_layers)
+        ]
+        if not losing:
+            continue
+        shapes = catalog.cached((Shape, contents), partial(incomplete_files, catalog, contents))
+        find = partial(replaced_by_stubs, catalog, contents, shapes)
+        for found in catalog.cached((replaced_by_stubs, contents), find):
+            for secret in losing:
+                # If another file of the layer defines it, it has moved there.
+                files = _files_of(contents, secret.name)
+                has_moved = layer.path not in risks[secret].lost_layers and (
+                    found.problem.file not in files
+                )
+                if not has_moved and found.may_define(secret, risks[secret].objects, layer):
+                    yield secret, found.problem
 
 
 def _held_by_unread(

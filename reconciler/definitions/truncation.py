@@ -36,7 +36,7 @@ class Shape(IntEnum):
     """How likely a file is to have lost content, from least to most."""
 
     COMPLETE = 0
-    UNTERMINATED = 1  # It is not encrypted, and has no final newline or is an empty ConfigMap.
+    UNTERMINATED = 1  # It is not encrypted, and stops in a line or value, or an empty ConfigMap.
     VALUELESS = 2  # It ends with a Secret that sets metadata and no values.
     STUB = 3  # It ends with the start of a Secret, which sets nothing.
     BLANK = 4  # It has only white space, comments, or an empty document.
@@ -65,7 +65,8 @@ def shape_of(text: str) -> Shape:
         return Shape.STUB
     if first_key := _ENV_START.fullmatch(text):
         return Shape.STUB if first_key[1] else Shape.VALUELESS
-    return Shape.COMPLETE if is_terminated and not _lacks_variables(last) else Shape.UNTERMINATED
+    is_whole = is_terminated and not (_lacks_variables(last) or _ends_inside_a_value(last))
+    return Shape.COMPLETE if is_whole else Shape.UNTERMINATED
 
 
 def _lacks_variables(document: str) -> bool:
@@ -120,6 +121,12 @@ def lost_overrides(new: str, old: str) -> set[str]:
     return {path for text in lost for path in _PATH.findall(text)} - set(_PATH.findall(new))
 
 
+def _ends_inside_a_value(text: str) -> bool:
+    """Whether it stops in a PEM block, or between a block scalar's `|` and its text."""
+    is_in_pem = text.rfind("-----BEGIN ") > text.rfind("-----END ")
+    return is_in_pem or text.rstrip().rstrip("+-").endswith((": |", ": >"))
+
+
 def _is_cut(kept: str, lost: str) -> bool:
     """People also delete the last lines or documents of an unencrypted file on purpose."""
     if ENVELOPE in lost:
@@ -128,6 +135,8 @@ def _is_cut(kept: str, lost: str) -> bool:
         return False
     if not kept.endswith("\n") and not lost.startswith("\n"):
         return "\n" in lost
+    if _ends_inside_a_value(kept):
+        return True
     if lost.lstrip().startswith("---") or kept.rstrip().endswith("\n---"):
         return False
     return bool(_STRUCTURE.search(lost) or _ends_without_values(kept) or _lacks_variables(kept))

@@ -1,7 +1,7 @@
 """Finds Secrets in the files that a layer skips: by their extension, or by an ignore rule."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple, cast
 
 from reconciler import sops
@@ -85,6 +85,31 @@ def _damaged_successors(
             yield found._replace(problem=problem)
         elif path in damaged:
             yield UnreadSecrets(problem, (Claim(stem(path), None),))
+
+
+def replaced_by_stubs(
+    catalog: Catalog, contents: Contents, shapes: Mapping[str, Shape]
+) -> list[UnreadSecrets]:
+    """A new file with no values may be meant to hold what the same commit deleted."""
+    stubs = [path for path, shape in shapes.items() if shape >= Shape.STUB]
+    wrapped = [it for it in contents.unread if it.rpartition(".")[2] in _WRAPPED]
+    stubs += (it for it, shape in catalog.versions.shapes(wrapped).items() if shape >= Shape.STUB)
+    message = (
+        "it is empty or incomplete, and may be meant to replace {}, which the same commit deleted; "
+        "restore that file, or delete this one if its Secrets are meant to go"
+    )
+    found = []
+    for path, deleted in sorted(catalog.versions.deleted_for(stubs).items()):
+        own = {it.name for it in contents.definitions if it.file == path}
+        contents_of = catalog.snapshot.read_blobs({it.blob for it in deleted}) if deleted else {}
+        for file in deleted:
+            raw = contents_of[file.blob]
+            if isinstance(raw, bytes) and (old := _read("", raw, False, True)):
+                if own:  # It is a placeholder, unless it has the name of a Secret that had values.
+                    claims = tuple(it for it in old.claims or () if it.name in own)
+                    old = UnreadSecrets(old.problem, claims)
+                found.append(old._replace(problem=Problem(path, message.format(file.path))))
+    return found
 
 
 def _misnamed_kustomizations(catalog: Catalog, contents: Contents) -> Iterator[UnreadSecrets]:

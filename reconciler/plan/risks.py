@@ -34,5 +34,5 @@ def at_risk(
             loses_keys = not is_copy and any(it not in wanted.data for it in record.keys)
             changes = any(found.digests.get(key) != it.digest for key, it in wanted.data.items())
             if lost or loses_keys or changes:
-                risks[secret] = Risk(record.layers, lost, loses_keys, record.objects)
+                risks[secret] = Risk(record.layers, lost, loses_keys, record.objects, found.digests)
     return AtRisk(risks, live.__contains__)

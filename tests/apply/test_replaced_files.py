@@ -3,8 +3,17 @@
 import gzip
 
 import pytest
+import yaml
 
-from tests.apply.test_damaged_files import PROD, data, followed, from_worktree, layered, state
+from tests.apply.test_damaged_files import (
+    PROD,
+    data,
+    followed,
+    from_worktree,
+    kustomized,
+    layered,
+    state,
+)
 from tests.follow.repos import (
     add_secret,
     application,
@@ -12,6 +21,7 @@ from tests.follow.repos import (
     flux_object,
     follow_argocd,
     follow_flux,
+    kustomize,
     write,
 )
 
@@ -146,3 +156,132 @@ def test_a_file_that_argo_cd_no_longer_takes_for_a_manifest_deletes_nothing(proj
             project.write_plain(path, text)
             assert (from_worktree(project).exit_code, data(project, "db")) == (1, PROD), text
         project.git("checkout", "--", path)
+
+
+def test_a_deleted_kustomization_holds_also_if_a_file_that_it_listed_went_with_it(overlay):
+    overlay.write_plain("prod/README.md", "Production.\n")
+    overlay.remove("prod/patch.yaml")
+    overlay.remove("prod/kustomization.yaml")
+    overlay.write("prod/new.yaml", overlay.secret("new", PROD))
+    assert overlay.apply().change("only")["hold"] == "unreadable"
+    assert (data(overlay, "only"), data(overlay, "db")) == (PROD, PROD)
+
+
+def test_a_deleted_kustomization_does_not_leave_a_secret_with_only_its_patch(overlay):
+    overlay.write("prod/patch.yaml", overlay.secret("db", {"extra": "x"}))
+    overlay.apply()
+    overlay.remove("prod/kustomization.yaml")
+    assert overlay.apply().change("db")["hold"] == "unreadable"
+    assert data(overlay, "db") == {"password": "dev", "extra": "x"}
+
+
+@pytest.mark.parametrize("inline", [False, True])
+def test_a_deleted_kustomization_does_not_undo_a_patch_of_values(project, inline):
+    def write_base(password):
+        project.write("db.yaml", project.secret("db", {"password": password}))
+
+    patch = "- {op: replace, path: /stringData/password, value: prod}\n"
+    entry = {"patch": patch} if inline else {"path": "patch.yaml"}
+    project.configure(allow_plaintext=True)
+    write_base("dev")
+    project.write_plain("patch.yaml", patch * (not inline) or "[]\n")
+    target = {"target": {"kind": "Secret"}}
+    kustomize(project, ".", resources=["db.yaml"], patches=[entry | target])
+    project.apply()
+    project.remove("kustomization.yaml")
+    for password in ("dev", "rotated"):
+        assert "kustomization.yaml: it was deleted" in project.apply().change("db")["reason"]
+        assert data(project, "db") == {"password": "prod"}
+        write_base(password)
+
+    if inline:
+        kustomize(project, ".", resources=["db.yaml"])
+        project.commit()
+    project.remove("kustomization.yaml" if inline else "patch.yaml")
+    assert (project.apply().exit_code, data(project, "db")) == (0, {"password": "rotated"})
+
+
+def test_deleting_a_kustomization_that_only_lists_files_holds_nothing(project):
+    kustomized(project)
+    project.configure(allow_plaintext=True)
+    project.apply()
+    for path in ("prod/kustomization.yaml", "prod/spare.yaml"):
+        project.remove(path)
+    project.write("prod/db.yaml", project.secret("db", {"password": "new"}))
+    assert project.apply().exit_code == 0
+    assert [data(project, it) for it in ("db", "only", "spare")] == [
+        {"password": "new"},
+        None,
+        None,
+    ]
+
+
+@pytest.mark.parametrize("goal", ["config/vars.yaml.enc", "apps/a/settings.yaml"])
+def test_a_config_map_that_is_moved_to_where_nothing_reads_it_is_noticed(project, goal):
+    sources = [{"kind": "ConfigMap", "name": "vars", "optional": True}]
+    add_secret(project, "apps/a", "db", {"host": "${HOST:=dev}"})
+    kustomize(project, "apps/a", resources=["db.sops.yaml"])
+    project.write_plain("config/README.md", "Settings.\n")
+    post_build = {"substitute": {"OTHER": "x"}, "substituteFrom": sources}
+    follow_flux(project, flux_object("a", namespace=project.namespace, postBuild=post_build))
+    write(project, "cluster/vars.yaml", config_map("vars", project.namespace, HOST="prod"))
+    project.apply()
+    project.git("mv", "cluster/vars.yaml", goal)
+    assert goal in project.apply().change("db")["reason"]
+    assert data(project, "db") == {"host": "prod"}
+    project.remove(goal)
+    assert (project.apply().exit_code, data(project, "db")) == (0, {"host": "dev"})
+
+
+def test_a_stub_of_any_name_holds_what_the_same_commit_deleted(project):
+    layered(project)
+    project.apply()
+    before, whole = state(project), project.read("prod/db.yaml")
+    project.remove("prod/db.yaml")
+    for path, text in {
+        "prod/storage.yaml": "",
+        "prod/team/storage.enc": "",
+        "prod/storage.yml": whole[: whole.index("stringData")],
+    }.items():
+        project.write_plain(path, text)
+        from_worktree(project)
+        assert state(project)["db"] == before["db"], path
+        assert (state(project) == before) or path.endswith(".yml"), path
+        project.remove(path)
+
+
+def test_a_new_placeholder_does_not_hold_an_unrelated_deletion(project):
+    layered(project)
+    project.apply()
+    project.remove("prod/spare.yaml")
+    project.write_plain("prod/new.yaml", yaml.dump(project.secret("new")) + "data:\n")
+    assert (project.apply().exit_code, data(project, "spare")) == (0, None)
+
+
+def test_an_unencrypted_value_that_is_cut_at_the_end_of_a_line_is_held(project):
+    project.configure(allow_plaintext=True)
+    pem = "    -----BEGIN KEY-----\n    first\n    second\n    -----END KEY-----\n"
+    whole = yaml.dump(project.secret("db")) + f"stringData:\n  user: u\n  key: |\n{pem}"
+    project.write_plain("db.yaml", whole)
+    project.apply()
+    before = state(project)
+    for lost in ("    second", "    -----BEGIN"):
+        project.write_plain("db.yaml", whole[: whole.index(lost)])
+        assert (from_worktree(project).exit_code, state(project)) == (1, before), lost
+
+
+def test_a_cut_between_two_keys_meets_the_preview_and_the_ordinary_guards(project):
+    """Nothing tells it from an edit that removes the last key."""
+    project.configure(allow_plaintext=True, prune={"in_use": "hold"})
+    whole = yaml.dump(project.secret("db", {"a": "1", "password": "p"}))
+    project.write_plain("db.yaml", whole)
+    project.apply()
+    project.write_plain("db.yaml", whole[: whole.index("  password")])
+    assert project.preview().change("db")["keys"]["removed"] == ["password"]
+    uses = {"secretKeyRef": {"name": "db", "key": "password"}}
+    container = {"name": "web", "image": "web", "env": [{"name": "P", "valueFrom": uses}]}
+    spec = {"template": {"spec": {"restartPolicy": "Never", "containers": [container]}}}
+    jobs = f"/apis/batch/v1/namespaces/{project.namespace}/jobs"
+    project.cluster.create(jobs, {"metadata": {"name": "web"}, "spec": spec})
+    assert project.apply().change("db")["hold"] == "in-use"
+    assert data(project, "db") == {"a": "1", "password": "p"}

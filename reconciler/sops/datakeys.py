@@ -63,6 +63,8 @@ class DataKeys:
             try:
                 found = pool.map(lambda lock: self._recover_with_programs(lock, search), left)
                 results.update(zip(left, found, strict=True))
+            except RuntimeError:  # The system has refused a thread.
+                results.update((lock, self._recover_with_programs(lock, search)) for lock in left)
             finally:
                 pool.shutdown(cancel_futures=True)
         return results

@@ -1,6 +1,7 @@
 """A thread that cannot be started, or that dies, is reported and started again."""
 
 import pytest
+from pyrage import x25519
 
 from reconciler import threads
 from reconciler.daemon.loop import Loop
@@ -96,3 +97,14 @@ def test_an_auth_provider_without_a_thread_does_not_ask_for_a_new_login(scenario
         threads, "try_start", lambda name, task: name != "auth-provider" and start(name, task)
     )
     assert "refused a new thread" in scenario.apply().cluster()["reason"]
+
+
+def test_the_search_for_a_key_needs_no_thread(scenario, project, refusal):
+    path, env = refusal
+    path.write_text("unwrap_0")
+    project.write("db.yaml", project.secret("db", NEW))
+    project.age_key.write_text(f"{x25519.Identity.generate()}\n")
+    project.commit()
+    result = project.spawn("--once", "--apply", env=env).wait()
+    assert (result.exit_code, project.recipient in result.stdout) == (1, True), result
+    assert (scenario.data("anchor"), scenario.data("db")) == (OLD, None)

@@ -7,7 +7,7 @@ from functools import partial
 
 from reconciler.definitions.catalog import Catalog, Layer
 from reconciler.definitions.contents import KUSTOMIZATION_NAMES, Contents
-from reconciler.definitions.earlier import earlier
+from reconciler.definitions.earlier import earlier, newest_changes
 from reconciler.definitions.files import join
 from reconciler.definitions.versions import Deleted, stem
 from reconciler.model.errors import Problem
@@ -74,7 +74,8 @@ def _shaped_by(
     old, new = earlier(catalog, kustomization.age + 1), earlier(catalog, kustomization.age)
     before, after = compose(old), compose(new)
     # These had a file of their own afterwards, and someone has removed that too.
-    removed = catalog.versions.removals({it.name for it in risks}, kustomization.age)
+    later = newest_changes(catalog, kustomization.age)
+    removed = catalog.versions.removals({it.name for it in risks}, later)
 
     def is_left_behind(path: str) -> bool:
         was = old.snapshot.entries.get(path)

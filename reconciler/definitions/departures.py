@@ -66,7 +66,8 @@ class Departures:
         """Each test reads the layers again, so it tries the likely commits, and then bisects."""
         if newest_changes(self.catalog, 1) and test(1):
             return 1
-        for age in self.catalog.versions.removals([name], _MOST_COMMITS).values():
+        commits = newest_changes(self.catalog, _MOST_COMMITS)
+        for age in self.catalog.versions.removals([name], commits).values():
             if test(age + 1) and not test(age):
                 return age + 1
         backs, failed = self._commits_that_may_drop, 0
@@ -100,10 +101,15 @@ class Departures:
         folder = join(catalog.snapshot.root, "" if layer == "." else layer)
         blobs = {old[it.file].blob for it in definitions if it.file in old}
         new_paths = catalog.cached((_new_paths, back), partial(_new_paths, catalog, back))
-        is_stray = EmptiedLayers(catalog, self.target, self.targets).is_stray
+        is_stray = self._emptied_layers.is_stray
         strays = (path for blob in blobs for path in new_paths.get(blob, ()) if is_stray(path))
-        has_vanished = not self._catalog(back - 1).files.below(folder)
+        after = self._catalog(back - 1)
+        has_vanished = after.cached((Departures, folder), lambda: not after.files.below(folder))
         return Departure(with_layer=has_vanished, moved_to=min(strays, default=None))
+
+    @cached_property
+    def _emptied_layers(self) -> EmptiedLayers:
+        return EmptiedLayers(self.catalog, self.target, self.targets)
 
     def _dropped(self, before: ClusterLayers, after: ClusterLayers) -> dict[SecretId, str]:
         """Returns the Secrets that going from one to the other would delete, each with its file."""

@@ -4,10 +4,9 @@ import posixpath
 import re
 import threading
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import islice
 from typing import NamedTuple, cast
 
 from reconciler.definitions.contents import KUSTOMIZATION_NAMES
@@ -136,11 +135,11 @@ class Versions:
             files.remember(path, _ADDED_ALONE, True)
         return found
 
-    def removals(self, names: Collection[str], commits: int) -> dict[str, int]:
-        """How many commits ago each name last left a `name:` field, if that is known."""
-        snapshot, found = self._files.snapshot, dict[str, int]()
-        with self._lock, suppress(HistoryEnds):
-            for age, changes in enumerate(islice(snapshot.changes(False), commits)):
+    def removals(self, names: Collection[str], commits: Sequence[Changes]) -> dict[str, int]:
+        """In which of the newest `commits` each name last left a `name:` field, if in any."""
+        found: dict[str, int] = {}
+        with self._lock:
+            for age, changes in enumerate(commits):
                 if age == len(self._removed):
                     self._removed.append(self._names_removed_by(changes))
                 found = dict.fromkeys(self._removed[age].intersection(names), age) | found

@@ -17,7 +17,7 @@ from reconciler.model.change import DELETIONS, WRITES, Action, Hold
 from reconciler.model.identity import OwnerId, SecretId
 from reconciler.model.observed import Observed, OwnerState
 from reconciler.model.target import Namespace, Target
-from reconciler.model.wanted import Blocked, Wanted
+from reconciler.model.wanted import Blocked, Departure, Wanted
 from reconciler.plan import held_groups
 from reconciler.plan.deletions import DeletionGate
 from reconciler.plan.memory import Plan
@@ -176,6 +176,7 @@ class PureBackend(Backend):
                 allowed=allowed,
                 was_emptied=EmptiedLayers(self._catalog, it, fleet.targets),
                 held=self._held[name],
+                departure=lambda *_: Departure(),  # As if each Secret had left git alone.
             )
             for name, it in fleet.targets.items()
         }

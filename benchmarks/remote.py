@@ -192,8 +192,7 @@ def _large_value(folder, server, far):
     corpus.add({})
     settings = {"name": unique("bench"), "allow_plaintext": True}
     with closing(Daemon(corpus, configure(corpus, one_cluster(far), **settings))) as daemon:
-        daemon.await_clusters(1)
-        assert server.find(secret_path(namespaces[-1], "bundle"))
+        daemon.wait_until(lambda: daemon.log.read_text().count(" written ") >= 300, 900)
         yield under(f"{work}: the daemon's first apply", daemon.peak_mib(), " MiB", 200)
     for kind, entry in (
         ("a preview", {}),

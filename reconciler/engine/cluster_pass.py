@@ -2,6 +2,7 @@
 
 import functools
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -9,6 +10,7 @@ from functools import partial
 
 from reconciler.cluster.errors import ClusterError, Refused, explain
 from reconciler.cluster.secrets import collection_path
+from reconciler.cluster.throttle import NARROW
 from reconciler.engine import restart, saved_metadata
 from reconciler.engine.admission import without_known_values
 from reconciler.engine.cluster_state import ClusterCache, WatchTarget
@@ -22,7 +24,7 @@ from reconciler.engine.held_groups import HeldGroups
 from reconciler.engine.in_use import UsageCheck
 from reconciler.engine.moves import Destinations
 from reconciler.engine.observe import observe
-from reconciler.model.change import DELETIONS, NEEDS_ATTENTION, WRITES, Action, Change
+from reconciler.model.change import DELETIONS, NEEDS_ATTENTION, Action, Change
 from reconciler.model.errors import Problem, describe
 from reconciler.model.identity import SecretId
 from reconciler.model.marks import OWNER_LABEL
@@ -46,6 +48,7 @@ def reconcile_cluster(
     """Runs one pass. Call `cache.inventory.relist()` first. Errors are reported, not raised."""
     cluster = cache.cluster
     cache.dispatcher.begin_pass()
+    cache.lookups.begin_pass()
     try:
         planner = observe(
             cache, context, lambda it: fleet_state.copy_sources(cluster.name, it, context)
@@ -129,7 +132,7 @@ class _Pass:
     def run(self) -> ClusterReport:
         applying, pool = self.context.options.apply, self.context.pool
         dispatcher = self.cache.dispatcher
-        self.in_use.read(self._having(WRITES))
+        self.in_use.read(self._having(UPSERTS))
         self.in_use.confirm(self._having(UPSERTS))
         self._each(
             self.executor.write, self._having(UPSERTS), "Writing" if applying else "Checking"
@@ -141,6 +144,7 @@ class _Pass:
         if applying and not dispatcher.is_behind:
             leftovers = saved_metadata.leftovers(self.planner, self.plan.unsettled, self.steps)
             dispatcher.run(partial(saved_metadata.discard, self.cache), list(leftovers), pool)
+        self.in_use.read(self._having(DELETIONS))
         self.held_groups.add(self._having(Action))
         if self._having(DELETIONS):
             self._delete(progress)
@@ -160,9 +164,7 @@ class _Pass:
         leaving = (step.live for step in self._having([Action.DELETE]) if step.live)
         destinations = Destinations(self.name, progress, self.fleet_state, self.context)
         view = replace(view, awaited=destinations.awaited(filter(view.has_arrived, leaving)))
-        others, failed = unmanaged_dependents(
-            self.cache.api, self.context.pool, self._having(DELETIONS), self.steps
-        )
+        others, failed = unmanaged_dependents(self.cache, self._having(DELETIONS), self.steps)
         if others:
             view = replace(view, dependents=dependents([*self.steps.values(), *others]))
         self.steps |= {step.change.id: step for step in failed}
@@ -173,6 +175,11 @@ class _Pass:
 
         gate.note_usage(self.in_use.usage)
         gate_all(self._having(DELETIONS))
+        if self._having(DELETIONS) and self.cache.lookups.has_reused:
+            self.cache.lookups.note_change()  # Nothing is deleted on an earlier pass's answers.
+            self.cache.dispatcher.is_behind = True
+            if background := self.cache.dispatcher.background:
+                background.wake()
         self.in_use.confirm(self._having(DELETIONS))
         gate.note_usage(self.in_use.usage)
         proved = self._each(
@@ -180,16 +187,25 @@ class _Pass:
         )
         gate.note_failures(proved)
         gate_all(self._having(DELETIONS))
-        if not self.context.options.apply:
-            return
+        if self.context.options.apply:
+            self._destroy(gate)
+
+    def _destroy(self, gate: DeletionGate) -> None:
+        """Sends no more deletions at a time than have succeeded, so a failure stops most."""
         # A recreate is a write too, so a delete must wait for it.
-        for step in [*self._having([Action.RECREATE]), *self._having([Action.DELETE])]:
-            if (gated := gate(step)).action not in DELETIONS:
-                self.steps[step.change.id] = gated
-                continue
-            gate.note_failures(
-                self._each(partial(self.executor.destroy, gate=gate), [step], "Deleting")
-            )
+        queue = deque([*self._having([Action.RECREATE]), *self._having([Action.DELETE])])
+        deleted = 0
+        while queue:
+            size = min(max(1, deleted), NARROW, self.cache.api.throttle.limit, len(queue))
+            batch = []
+            for step in [queue.popleft() for _ in range(size)]:
+                if (gated := gate(step)).action in DELETIONS:
+                    batch.append(step)
+                else:
+                    self.steps[step.change.id] = gated
+            outcomes = self._each(partial(self.executor.destroy, gate=gate), batch, "Deleting")
+            gate.note_failures(outcomes)
+            deleted += sum(it.action is Action.DELETE for it in outcomes)
 
     def _having(self, actions: Iterable[Action]) -> list[Step]:
         wanted = set(actions)

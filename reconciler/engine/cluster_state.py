@@ -15,6 +15,7 @@ from reconciler.engine.admission import AlterationTracker
 from reconciler.engine.contention import ContentionTracker
 from reconciler.engine.dispatch import Dispatcher
 from reconciler.engine.fleet import Cluster
+from reconciler.engine.lookups import Lookups
 from reconciler.engine.pool import Pool
 from reconciler.model.identity import SecretId
 from reconciler.plan.memory import Plan
@@ -43,6 +44,7 @@ class ClusterCache:
         self.api = cluster.connect(settings.request_timeout, self.dispatcher.may_write, agent)
         self.inventory = Inventory(self.api, settings.name, cluster.target.namespaces, self.map)
         self.owners = Owners(self.api)
+        self.lookups = Lookups()
         self.consumers = Consumers(
             self.api, cluster_wide=not cluster.target.namespaces, each=self.map
         )

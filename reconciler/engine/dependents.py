@@ -1,19 +1,21 @@
 """Finds other people's Secrets that garbage collection would delete together with ours."""
 
 from collections.abc import Collection, Mapping
+from functools import partial
 
-from reconciler.cluster.api import METADATA_LIST, Api
+from reconciler.cluster.api import METADATA_LIST
 from reconciler.cluster.errors import ClusterError, explain
 from reconciler.cluster.live import parse_live
 from reconciler.cluster.secrets import collection_path
-from reconciler.engine.pool import Pool
+from reconciler.engine.cluster_state import ClusterCache
+from reconciler.engine.lookups import Lookup
 from reconciler.model.change import Action, Change
 from reconciler.model.identity import SecretId
 from reconciler.plan.step import Step
 
 
 def unmanaged_dependents(
-    api: Api, pool: Pool, deletions: Collection[Step], planned: Mapping[SecretId, Step]
+    cache: ClusterCache, deletions: Collection[Step], planned: Mapping[SecretId, Step]
 ) -> tuple[list[Step], list[Step]]:
     """Returns a step for each unplanned Secret with an owner, and the deletions that must fail.
 
@@ -22,14 +24,16 @@ def unmanaged_dependents(
 
     def owned_in(namespace: str) -> list[Step] | ClusterError:
         try:
-            items = api.items(collection_path(namespace), {}, METADATA_LIST)
+            items = cache.api.items(collection_path(namespace), {}, METADATA_LIST)
             owned = [parse_live(it) for it in items if it["metadata"].get("ownerReferences")]
         except ClusterError as error:
             return error
         return [Step(Change(it.id, Action.UNCHANGED), None, it) for it in owned]
 
     namespaces = sorted({step.change.id.namespace for step in deletions})
-    found = dict(zip(namespaces, pool.map(owned_in, namespaces), strict=True))
+    found = cache.lookups.get(Lookup.DEPENDENTS, namespaces, partial(cache.map, owned_in))
+    if any(isinstance(it, ClusterError) for it in found.values()):
+        cache.lookups.note_change()
     failed = [
         step.ending(
             Action.FAILED, f"the Secrets that it owns cannot be listed: {explain(it)}", "Run again."

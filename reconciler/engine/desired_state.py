@@ -9,9 +9,10 @@ from reconciler.definitions.desired import DesiredState, ReadSources, desired_fo
 from reconciler.definitions.placement import Namespaces
 from reconciler.engine.cluster_state import ClusterCache, WatchTarget
 from reconciler.engine.context import ReconcileContext
+from reconciler.engine.lookups import Lookup
 from reconciler.model.identity import VariableSource
 from reconciler.model.observed import Observed
-from reconciler.model.wanted import AtRisk, Desired, VariableValues
+from reconciler.model.wanted import AtRisk, Blocked, Desired, VariableValues
 from reconciler.plan.risks import at_risk
 
 
@@ -24,7 +25,8 @@ def desired_state(
     read_variables = partial(_read_variables, cache)
     layers = catalog.layers_for(target, read_variables)
     by_labels = bool(target.namespaces) and any(it.contents.selects_namespaces for it in layers)
-    namespaces = cache.inventory.namespaces(with_labels=by_labels)
+    read = partial(cache.inventory.namespaces, with_labels=by_labels)
+    namespaces = cache.lookups.one(Lookup.NAMESPACES, None, read) if by_labels else read()
     if by_labels:
         cache.watch_targets.update(
             WatchTarget(namespace_requests.PATH, it) for it in target.namespaces
@@ -67,4 +69,7 @@ def departures(
 def _read_variables(cache: ClusterCache, source: VariableSource) -> VariableValues:
     if path := variables.collection_path(source):
         cache.watch_targets.add(WatchTarget(path, source.name))
-    return variables.read(cache.api, source)
+    values = cache.lookups.one(Lookup.VARIABLES, source, partial(variables.read, cache.api, source))
+    if isinstance(values, Blocked):
+        cache.lookups.note_change()  # No watch tells when the error ends.
+    return values

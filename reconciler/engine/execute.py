@@ -17,6 +17,7 @@ from reconciler.engine.admission import altered_parts
 from reconciler.engine.cluster_state import ClusterCache, WatchTarget
 from reconciler.engine.context import ReconcileContext
 from reconciler.engine.dispatch import CHECK_WEBHOOKS, RUN_AGAIN
+from reconciler.engine.lookups import Lookups
 from reconciler.engine.observe import look_up_owners
 from reconciler.engine.recreate import RecreateFailed, recreate
 from reconciler.model.change import DELETIONS, Action
@@ -49,7 +50,7 @@ class Executor:
     ) -> None:
         self.new_namespaces: set[str] = set()
         self.outage: ClusterError | None = None
-        self._cache, self._context, self._planner = cache, context, planner
+        self._cache, self._planner = cache, planner
         self._api, self._gate_update = cache.api, gate_update
         self._dry_run = not context.options.apply
         self._unanswered = 0
@@ -148,7 +149,7 @@ class Executor:
         secret = step.change.id
         self._cache.inventory.note(step.live, live)
         wanted = [(secret, step.wanted)] if step.wanted else []
-        owners = look_up_owners(self._cache, self._context, wanted)
+        owners = look_up_owners(self._cache, Lookups(), wanted)
         moved_away = frozenset(self._cache.inventory.moved_away)
         return self._planner.seeing(owners=owners, moved_away=moved_away).plan(secret, live)
 

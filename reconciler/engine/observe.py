@@ -1,6 +1,6 @@
 """Gathers the planner's inputs for one cluster: desired state, observed state and policy."""
 
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Hashable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -15,8 +15,10 @@ from reconciler.engine.context import ReconcileContext
 from reconciler.engine.copy_sources import LiveSource
 from reconciler.engine.desired_state import departures, desired_state
 from reconciler.engine.fleet import Cluster
+from reconciler.engine.lookups import Lookup, Lookups
+from reconciler.model.change import DELETIONS, WRITES, Action
 from reconciler.model.errors import Problem
-from reconciler.model.identity import OwnerId, OwnerReference, SecretAddress, SecretId
+from reconciler.model.identity import OwnerId, SecretAddress, SecretId
 from reconciler.model.observed import Live, Observed, OwnerState
 from reconciler.model.wanted import SERVICE_ACCOUNT_TOKEN, Blocked, Desired, Wanted
 from reconciler.plan.planner import Planner, token_account
@@ -25,6 +27,38 @@ from reconciler.plan.policy import Policy
 
 def observe(cache: ClusterCache, context: ReconcileContext, read_sources: ReadSources) -> Planner:
     """Does not list again. Raises `ClusterError` if part of the cluster cannot be read."""
+    while True:
+        planner = _observe(cache, context, read_sources)
+        if not (cache.lookups.has_reused and _forget_what_writes_need(cache, context, planner)):
+            return planner
+
+
+def _forget_what_writes_need(
+    cache: ClusterCache, context: ReconcileContext, planner: Planner
+) -> bool:
+    """Returns whether a write would depend on an earlier answer that is unsafe if it is stale.
+
+    An old UID would get a Secret garbage-collected, and old labels would give a value to a
+    namespace that has lost it. A stale Secret only makes the write's own conditions fail.
+    """
+    plan, target = planner.plan_all(cache.plan), cache.cluster.target
+    steps = [it for key in plan.unsettled if (it := plan.steps.get(key)) and it.action in WRITES]
+    layers = context.catalog_for(target.name).layers_for(target)
+    fanned_out = {it.name for layer in layers for it in layer.contents.fan_outs}
+    needed: list[tuple[Lookup, Hashable]] = []
+    for step in steps:
+        secret, earlier = step.change.id, cache.steps.get(step.change.id)
+        # One that was held will most likely be held again. If not, the pass does not send it.
+        if step.action in DELETIONS and not (earlier and earlier.action is Action.HELD):
+            return cache.lookups.forget_all()
+        if step.action not in DELETIONS and step.wanted:
+            owners = filter(None, (*step.wanted.owners, token_account(step.wanted)))
+            needed += ((Lookup.OWNER, (secret.namespace, it.id)) for it in owners)
+            needed += [(Lookup.NAMESPACES, None)] * (secret.name in fanned_out)
+    return cache.lookups.forget(needed)
+
+
+def _observe(cache: ClusterCache, context: ReconcileContext, read_sources: ReadSources) -> Planner:
     cache.watch_targets = set()
     # Secrets first: the planner ignores one whose namespace is missing from the list.
     live, denied = cache.inventory.secrets()
@@ -33,9 +67,9 @@ def observe(cache: ClusterCache, context: ReconcileContext, read_sources: ReadSo
     observed = Observed(live, namespaces, unreadable_namespaces=denied, moved_away=moved_away)
     desired, name = state.desired, cache.cluster.name
     if not context.options.releasing:
-        observed = _with_unlabelled(cache, context, desired, observed)
+        observed = _with_unlabelled(cache, desired, observed)
         desired, observed = _sparing_sources(name, state, observed)
-        owners = look_up_owners(cache, context, desired.secrets.items(), observed.secrets)
+        owners = look_up_owners(cache, cache.lookups, desired.secrets.items(), observed.secrets)
         observed = replace(observed, owners=owners)
     if denied:
         desired = _reporting_denied(denied, desired, name, releasing=context.options.releasing)
@@ -46,7 +80,7 @@ def observe(cache: ClusterCache, context: ReconcileContext, read_sources: ReadSo
 
 def look_up_owners(
     cache: ClusterCache,
-    context: ReconcileContext,
+    lookups: Lookups,
     wanted_secrets: Iterable[tuple[SecretId, Wanted | Blocked]],
     existing: Container[SecretId] = (),
 ) -> dict[tuple[str, OwnerId], OwnerState]:
@@ -59,13 +93,14 @@ def look_up_owners(
         if owner
     }
 
-    def look_up(entry: tuple[str, OwnerReference]) -> OwnerState:
-        state = cache.owners.look_up(*entry)
-        if path := cache.owners.collection_path(*entry):
-            cache.watch_targets.add(WatchTarget(path, entry[1].name))
-        return state
+    def look_up(keys: list[tuple[str, OwnerId]]) -> list[OwnerState]:
+        return cache.map(lambda key: cache.owners.look_up(*named[key]), keys)
 
-    return dict(zip(named, cache.map(look_up, list(named.values())), strict=True))
+    states = lookups.get(Lookup.OWNER, list(named), look_up)
+    for namespace, owner in named.values():
+        if path := cache.owners.collection_path(namespace, owner):
+            cache.watch_targets.add(WatchTarget(path, owner.name))
+    return states
 
 
 def _reporting_denied(
@@ -110,9 +145,7 @@ def _sparing_sources(
     )
 
 
-def _with_unlabelled(
-    cache: ClusterCache, context: ReconcileContext, desired: Desired, observed: Observed
-) -> Observed:
+def _with_unlabelled(cache: ClusterCache, desired: Desired, observed: Observed) -> Observed:
     missing = {
         secret
         for secret in cache.plan.in_doubt(desired.secrets, observed.secrets)
@@ -121,18 +154,28 @@ def _with_unlabelled(
         and secret.namespace not in observed.unreadable_namespaces
         and (observed.namespaces is None or secret.namespace in observed.namespaces)
     }
-    found: dict[SecretId, Live] = {}
-    unreadable: dict[SecretId, Blocked] = {}
 
-    def look_up(secret: SecretId) -> None:
+    def look_up(secret: SecretId) -> Live | Blocked | None:
         try:
-            if live := secrets.look_up(cache.api, secret):
-                found[secret] = live
+            return secrets.look_up(cache.api, secret)
         except Refused as error:
             remedy = "Grant the reconciler `get` on Secrets in that namespace."
-            unreadable[secret] = Blocked(f"it cannot be read: {error.explain()}", remedy)
+            return Blocked(f"it cannot be read: {error.explain()}", remedy)
 
-    cache.map(look_up, cache.inventory.maybe_existing(missing))
+    def look_up_all(unknown: list[SecretId]) -> list[Live | Blocked | None]:
+        likely = cache.inventory.maybe_existing(unknown)
+        read = dict(zip(likely, cache.map(look_up, likely), strict=True))
+        return [read.get(secret) for secret in unknown]
+
+    # Only those that wait or are held are watched and tried again.
+    cache.lookups.forget(
+        (Lookup.SECRET, secret)
+        for secret in missing
+        if not ((step := cache.steps.get(secret)) and step.action in (Action.WAITING, Action.HELD))
+    )
+    answers = cache.lookups.get(Lookup.SECRET, list(missing), look_up_all).items()
+    found = {secret: it for secret, it in answers if isinstance(it, Live)}
+    unreadable = {secret: it for secret, it in answers if isinstance(it, Blocked)}
     all_secrets = {**observed.secrets, **found} if found else observed.secrets
     return replace(observed, secrets=all_secrets, unreadable_secrets=unreadable)
 

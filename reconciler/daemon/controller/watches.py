@@ -26,6 +26,7 @@ class ClusterWatches:
             for collection in cache.inventory.collections()
         ]
         self._temporary: dict[_Key, Watcher] = {}
+        self._lists: dict[_Key, Collection[int]] = {}  # Of the temporary watches.
         self._consumers: dict[Collection[Consumer], Watcher] = {}
 
     def follow(self, targets: Iterable[WatchTarget]) -> bool:
@@ -39,6 +40,7 @@ class ClusterWatches:
         watched = set(sorted(keys, key=lambda key: key[0])[:_MOST_WATCHES])
         for key in self._temporary.keys() - watched:
             self._temporary.pop(key).stop()
+            del self._lists[key]
         for key in watched - self._temporary.keys():
             self._temporary[key] = self._watch(*key)
         return self._follow_consumers() and len(watched) == len(keys)
@@ -66,4 +68,14 @@ class ClusterWatches:
 
         query = by_name(min(names)) if len(names) == 1 else {}
         collection = Collection(self._cache.api, path, query, essence, metadata_only=True)
-        return Watcher(collection, self._on_change, self._resync_interval)
+        self._lists[path, names] = collection
+
+        def changed() -> None:
+            # One that may not list polls, and one poll for each path is enough.
+            failing = [it for it in list(self._lists.values()) if it.path == path and it.error]
+            if collection not in failing[1:]:
+                self._cache.lookups.note_change()
+                self._on_change()
+
+        self._cache.lookups.note_change()  # It may have changed since the pass read it.
+        return Watcher(collection, changed, self._resync_interval)

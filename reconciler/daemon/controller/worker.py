@@ -149,6 +149,7 @@ class Worker:
         with self._guard.one_pass(state):
             report = reconcile_cluster(cache, context, self._services.fleet_state)
         self._services.publisher.metrics.count_pass(report, time.monotonic() - began)
+        may_reuse = context.options.apply and report.state is ClusterState.OK
         # A slow request is not worth reporting, unless it keeps every pass from finishing.
         self._behind_since = (self._behind_since or began) if cache.dispatcher.is_behind else 0.0
         is_briefly_behind = began - self._behind_since < 3 * state.settings.request_timeout
@@ -156,7 +157,7 @@ class Worker:
             # Report its writes. Those that we stopped are no failures.
             cache.revision, cache.last_success = before
             publish_writes(report)
-            return 1
+            return cache.lookups.keep(1) if may_reuse else 1
         self._publish(report)
         if report.state is ClusterState.UNREACHABLE:
             self._services.fleet_state.remove_local(self.name)
@@ -167,10 +168,13 @@ class Worker:
         if remedies - {CHECK_WEBHOOKS} and is_latest:
             # A failing write can cause a watch event, which would start the next pass at once.
             self.loop.stopping.wait(min(_REST_AFTER_FAILURE, 10 * (time.monotonic() - began)))
+        pause: float | None
         if report.state is not ClusterState.OK or actions & NEEDS_ATTENTION:
-            return min(self._backoff.take(), _POLL_SECONDS) if polls else self._backoff.take()
-        self._backoff.reset()
-        return jittered(_POLL_SECONDS) if polls else None
+            pause = min(self._backoff.take(), _POLL_SECONDS) if polls else self._backoff.take()
+        else:
+            self._backoff.reset()
+            pause = jittered(_POLL_SECONDS) if polls else None
+        return cache.lookups.keep(pause) if may_reuse else pause
 
     def _publish(self, report: ClusterReport) -> None:
         self._last = report = replace(

@@ -17,7 +17,7 @@ import urllib3
 from urllib3 import exceptions
 
 from reconciler import __version__
-from reconciler.cluster import cloud
+from reconciler.cluster import cloud, large_buffers
 from reconciler.cluster.access import Access
 from reconciler.cluster.connection import ConnectionLost, open_pool, unreachable
 from reconciler.cluster.credentials import Credentials, obtain
@@ -333,6 +333,8 @@ class Api:
         with suppress(ValueError, RecursionError), ExitStack() as stack:
             content = self._read(response, most, None if vital else stack)
             if isinstance(parsed := json.loads(content), dict):
+                if len(content) >= _LARGE_BYTES * max(1, _count_objects(content)):
+                    large_buffers.free_promptly(_LARGE_BYTES)
                 return parsed, len(content)
         raise self._not_kubernetes()
 
@@ -350,7 +352,7 @@ class Api:
                     raise TimeoutError
                 if len(content) > most:
                     response.close()
-                    raise _TooLarge(content.count(b'"resourceVersion":'))
+                    raise _TooLarge(_count_objects(content))
                 if stack and len(content) >= _LARGE_BYTES:
                     stack.enter_context(self._large_answers)
                     stack, deadline = None, time.monotonic() + 3 * self.timeout
@@ -367,6 +369,11 @@ class Api:
 
 def write_query(dry_run: bool) -> dict[str, str]:
     return {"fieldManager": FIELD_MANAGER, **({"dryRun": "All"} if dry_run else {})}
+
+
+def _count_objects(content: bytearray) -> int:
+    """Roughly, and without parsing. A list counts as one too."""
+    return content.count(b'"resourceVersion":')
 
 
 def _has_metadata(found: object) -> bool:

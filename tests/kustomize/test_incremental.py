@@ -86,6 +86,26 @@ def changed(tree, content, names):
     return tree.pick([*edited, body | {"$patch": "delete"}, other, dump(body, other)])
 
 
+def edited(tree, body):
+    """A kustomization with one field changed."""
+    patches = [tree.operations(), manifest(f"s{tree.pick(range(9))}", labels={"app": "a"})]
+    edits = {
+        "images": [{"name": "a", "newTag": tree.fresh("v")}],
+        "commonLabels": tree.marks(),
+        "commonAnnotations": tree.pick([tree.marks(), LOCAL]),
+        "namespace": tree.pick(NAMESPACES),
+        "resources": body["resources"][1:],
+        "secretGenerator": [
+            it | {"literals": [tree.fresh("k=")]} for it in body["secretGenerator"]
+        ],
+        "patches": [
+            it | {"patch": dump(tree.pick(patches))} if "patch" in it and tree.chance(0.5) else it
+            for it in body.get("patches", ())
+        ],
+    }
+    return body | dict([tree.pick(edits.items())])
+
+
 def test_any_sequence_of_pushes_gives_what_a_whole_build_gives(repo):
     partial = whole = 0
     for seed in range(40):
@@ -97,11 +117,13 @@ def test_any_sequence_of_pushes_gives_what_a_whole_build_gives(repo):
         pushes = Pushes(repo, tree.top)
         pushes.push(tree.files)
         names = [f"s{number}" for number in range(tree.count + 1)]
-        paths = [it for it in tree.files if "/file" in it]
+        paths = [it for it in tree.files if "/file" in it or it.endswith("/")]
         for _ in range(12 if paths and not pushes.contents.faults else 0):
             changes = {
                 path: changed(tree, tree.files[path], names)
                 if path.endswith(".yaml")
+                else edited(tree, tree.files[path])
+                if path.endswith("/")
                 else encrypt(tree.pick(ENVS), "dotenv")
                 for path in [tree.pick(paths) for _ in range(tree.pick([1, 1, 2]))]
             }
@@ -130,6 +152,19 @@ def test_a_rotation_builds_only_the_secrets_that_it_reaches(repo):
         assert len(set(pushes.built.output.resources) - set(before)) == reached
     rotated = {key for key, data in values(pushes.contents).items() if data["k"] == b"2"}
     assert rotated == {"one/a", "two/a", "two/b"}
+
+
+def test_an_edited_kustomization_builds_only_the_secrets_below_it(repo):
+    pushes = Pushes(repo)
+    top, one = {"resources": ["one", "b.yaml"]}, {"resources": ["a.yaml"]}
+    pushes.push({"/": top, "one/": one, "one/a.yaml": plain("a"), "b.yaml": plain("b")})
+    a, b = pushes.built.output.resources
+    assert pushes.push({"/": top | {"images": [{"name": "app", "newTag": "2"}]}})
+    assert pushes.built.output.resources == (a, b)
+    for labels in {"app": "a"}, {}:
+        assert pushes.push({"one/": one | {"commonLabels": labels}})
+        assert pushes.contents.definitions[0].labels == labels
+        assert pushes.built.output.resources[1] is b
 
 
 NAMESPACER = {

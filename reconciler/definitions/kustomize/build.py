@@ -94,6 +94,7 @@ class Build:
     def _accumulate(self, kustomization: Kustomization, resources: ResourceSet) -> None:
         folder = kustomization.folder
         self._tops.setdefault(resources, kustomization)
+        self.reader.trace.enter(kustomization)
         self.reader.steps.spend()
         self.reader.visits.spend(sum(map(len, kustomization.lists.values())))
         self._configurations += ((each, folder) for each in kustomization.entries("configurations"))

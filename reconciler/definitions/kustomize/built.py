@@ -1,11 +1,11 @@
 """A finished build, kept so that the next commit repeats only what its changed files affect."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from reconciler.definitions.files import Files
 from reconciler.definitions.kustomize.budget import Budget
-from reconciler.definitions.kustomize.fields import Field
+from reconciler.definitions.kustomize.fields import Broken, Field
 from reconciler.definitions.kustomize.kustomization import Kustomization, kustomization_of
 from reconciler.definitions.kustomize.options import BuildOptions, Edit
 from reconciler.definitions.kustomize.output import Output, run_build
@@ -39,6 +39,7 @@ class Built:
     warnings: tuple[Problem, ...] = ()
     entries: Mapping[str, Entry | None] = field(default_factory=dict)
     folders: Mapping[str, str] = field(default_factory=dict)
+    kustomizations: Mapping[str, Kustomization] = field(default_factory=dict)
     trace: Trace | None = None  # None: it can only be repeated whole.
     budgets: tuple[Budget, ...] = ()  # What is left of each.
 
@@ -67,6 +68,7 @@ def _whole(kind: Kind, request: Request, files: Files, hashes: bool | None) -> B
         tuple(reader.warnings),
         reader.entries,
         reader.folders,
+        reader.kustomizations,
         reader.trace if kind == SECRET and not files.keys_optional else None,
         reader.budgets,
     )
@@ -85,7 +87,17 @@ def _updated(old: Built, files: Files, hashes: bool | None) -> Built | None:
     }
     if not changed:
         return old
-    if not (old.trace and all(changed.values()) and (part := old.trace.part_reading(changed))):
+    if not (old.trace and all(changed.values())):
+        return None
+    edited = _edited_kustomizations(old, changed, files)
+    if edited is None:
+        return None
+    harmless = {
+        path
+        for path, it in edited.items()
+        if it.secret_settings() == old.kustomizations[path].secret_settings()
+    }
+    if not (part := old.trace.part_reading(set(changed), harmless)):
         return None
     reader = Reader(files, old.request.options, old.trace.for_part(part))
     # The part is counted on top of the last count, so no tree grows past a limit unnoticed.
@@ -99,7 +111,26 @@ def _updated(old: Built, files: Files, hashes: bool | None) -> Built | None:
     if resources is None or left_alone is None:
         return None
     output = Output(resources, (), left_alone) if part.keys else old.output
-    return replace(old, output=output, entries={**old.entries, **changed}, budgets=reader.budgets)
+    return replace(
+        old,
+        output=output,
+        entries={**old.entries, **changed},
+        kustomizations={**old.kustomizations, **edited},
+        budgets=reader.budgets,
+    )
+
+
+def _edited_kustomizations(
+    old: Built, changed: Iterable[str], files: Files
+) -> dict[str, Kustomization] | None:
+    """Returns their new versions. None if one is broken, or has other steps or names."""
+    reader = Reader(files, old.request.options)
+    try:
+        edited = {it: reader.kustomization_at(it) for it in changed if it in old.kustomizations}
+    except Broken:
+        return None
+    same = all(it.outline() == old.kustomizations[path].outline() for path, it in edited.items())
+    return edited if same else None
 
 
 def _spliced(

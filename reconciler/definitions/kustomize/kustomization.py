@@ -1,6 +1,6 @@
 """Parses one kustomization file, and validates the fields that affect all its Secrets."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from reconciler.definitions.kustomize.fields import Broken, Field
 from reconciler.formats.yaml import load_documents
@@ -36,6 +36,22 @@ class Kustomization:
 
     def entries(self, *names: str) -> list[Field]:
         return [entry for name in names for entry in self.lists[name]]
+
+    def secret_settings(self) -> str:
+        """Equal for two versions that build the same Secrets, as when only an image differs."""
+        count = len(self.lists["configMapGenerator"])
+        # As text, since `1 == True` but only one of them is valid.
+        return repr((count, replace(self, lists=self.lists | {"configMapGenerator": ()})))
+
+    def outline(self) -> str:
+        """Equal for two versions that differ only in labels, annotations and inline contents."""
+        lists = self.lists | {"labels": ()}
+        for name, content in ("secretGenerator", "literals"), ("patches", "patch"):
+            lists[name] = tuple(
+                replace(it, value=it.value | {content: None}) if isinstance(it.value, dict) else it
+                for it in lists[name]
+            )
+        return replace(self, lists=lists, labels={}, annotations={}).secret_settings()
 
 
 def parse_kustomization(path: str, raw: bytes) -> Kustomization:

@@ -110,6 +110,7 @@ class Reader:
         # All that the build depends on: each path that it asked for, and each folder's real place.
         self.entries: dict[str, Entry | None] = {}
         self.folders: dict[str, str] = {}
+        self.kustomizations: dict[str, Kustomization] = {}
         self.warnings: dict[Problem, None] = {}
         self.steps, self.visits = budget.steps(), budget.visits()
         self.value_bytes, self.output_bytes = budget.value_bytes(), budget.value_bytes()
@@ -159,8 +160,12 @@ class Reader:
             raise self._absence(entry, folder, "has no kustomization.yaml; add one")
         if len(paths) > 1:
             raise Broken(paths[0], f"{paths[1]} is a kustomization too; keep one of them")
-        self.trace.read_steps_from(paths[0])
-        return self._once(paths[0], "kustomization", lambda raw: parse_kustomization(paths[0], raw))
+        return self.kustomization_at(paths[0])
+
+    def kustomization_at(self, path: str) -> Kustomization:
+        found = self._once(path, "kustomization", lambda raw: parse_kustomization(path, raw))
+        self.kustomizations[path] = found
+        return found
 
     def _kustomizations_in(self, folder: str) -> list[str]:
         return [path for name in KUSTOMIZATION_NAMES if self.is_file(path := join(folder, name))]
@@ -181,7 +186,7 @@ class Reader:
                 raise entry.error(f"cannot be read: {error}") from None
             return [Field(entry.file, entry.name, each) for each in found if each]
         path = self.locate(entry, folder)
-        self.trace.read_steps_from(path)
+        self.trace.read_configuration(path)
         return [Field(path, "", each) for each in self._once(path, "plain", load_documents) if each]
 
     def manifests(self, path: str) -> Manifests:

@@ -6,11 +6,12 @@ if the steps around a changed file give the same names as before, all other obje
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
 from reconciler.definitions.kustomize.fields import Field
+from reconciler.definitions.kustomize.kustomization import Kustomization
 from reconciler.definitions.kustomize.resources import Key, Resource
 
 Step = str  # The entries that lead to it from the top, such as "/resources3/patches0".
@@ -22,20 +23,23 @@ _MOST_EVENTS = 500_000  # Many patches of many objects would otherwise fill memo
 class Part(NamedTuple):
     """Some objects of a build, with the steps that make and change them."""
 
-    files: Collection[str]  # Those that have changed.
+    files: set[str]  # Those that have changed.
     keys: set[Key]
     steps: set[Step]
+    folders: tuple[Step, ...]  # All steps that begin like one of these belong to it too.
 
 
 class Trace:
-    def __init__(self, only: Iterable[Step] | None = None) -> None:
-        """With `only`, the build leaves out all other steps."""
+    def __init__(self, only: Iterable[Step] | None = None, folders: tuple[Step, ...] = ()) -> None:
+        """With `only`, the build leaves out all other steps, except those in `folders`."""
         self._only = None if only is None else set(only)
+        self._folders = folders
         self._step: Step = ""
         self._room = _MOST_EVENTS
         self._events: defaultdict[Step, list[Event]] = defaultdict(list)
         self._readers: defaultdict[str, list[Step]] = defaultdict(list)  # By path.
-        self._structural: set[str] = set()  # The files that list steps.
+        self._configurations: set[str] = set()  # A change to these files may affect any object.
+        self._includers: defaultdict[str, list[Step]] = defaultdict(list)  # By kustomization.
         self._targeted: set[Step] = set()  # These treat each object apart from the others.
         self._always: set[Step] = set()  # These run whenever their kustomization does.
         self.is_divisible = True
@@ -52,15 +56,19 @@ class Trace:
         parent, only = self._step, self._only
         for index, entry in enumerate(entries):
             self._step = f"{parent}/{name}{index}"
-            if only is None or self._step in only:
+            if only is None or self._step in only or self._step.startswith(self._folders):
                 yield entry
         self._step = parent
 
     def read(self, path: str) -> None:
         self._readers[path].append(self._step)
 
-    def read_steps_from(self, path: str) -> None:
-        self._structural.add(path)
+    def read_configuration(self, path: str) -> None:
+        self._configurations.add(path)
+
+    def enter(self, kustomization: Kustomization) -> None:
+        # A component also acts on objects that are not below it, as the top does on all.
+        self._includers[kustomization.file].append("" if kustomization.is_component else self._step)
 
     def created(self, resource: Resource) -> None:
         resource.key = self._step, len(self._events[self._step])
@@ -87,14 +95,19 @@ class Trace:
         """For a step that can affect objects outside its own kustomization."""
         self._always.update(_with_parents(self._step))
 
-    def part_reading(self, paths: Collection[str]) -> Part | None:
-        """Returns all that depends on these files. None if that may be the whole build."""
-        if not self.is_divisible or any(
-            path in self._structural or path not in self._readers for path in paths
-        ):
+    def part_reading(self, paths: set[str], harmless: set[str]) -> Part | None:
+        """Returns all that depends on these files. None if that may be the whole build.
+
+        The `harmless` ones are kustomizations that treat Secrets as they did before.
+        """
+        includers = [step for path in paths - harmless for step in self._includers.get(path, ())]
+        is_known = all(path in self._readers or path in self._includers for path in paths)
+        if not (self.is_divisible and is_known) or paths & self._configurations or "" in includers:
             return None
-        waiting = [step for path in paths for step in self._readers[path]]
-        part, whole = Part(paths, set(), set(waiting)), set(waiting)
+        folders = tuple(f"{step}/" for step in includers)
+        waiting = includers + [step for path in paths for step in self._readers.get(path, ())]
+        waiting += [step for step in self._events if step.startswith(folders)] if folders else []
+        part, whole = Part(paths, set(), set(waiting), folders), set(waiting)
         while waiting:
             for key, _ in self._events.get(waiting.pop(), ()):
                 if key and key not in part.keys:
@@ -106,7 +119,8 @@ class Trace:
 
     def for_part(self, part: Part) -> "Trace":
         """Returns the trace with which to build only that part."""
-        trace = Trace([*self._always, *(it for step in part.steps for it in _with_parents(step))])
+        steps = (it for step in part.steps for it in _with_parents(step))
+        trace = Trace([*self._always, *steps], part.folders)
         trace.manifests = [path for path in self.manifests if path in part.files]
         trace.values = [path for path in self.values if path in part.files]
         return trace

@@ -8,6 +8,7 @@ import threading
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from math import inf
@@ -15,6 +16,7 @@ from typing import NamedTuple
 
 from reconciler import threads
 from reconciler.cluster.throttle import NARROW
+from reconciler.engine.fair_share import distant_clusters
 from reconciler.engine.pool import Pool
 from reconciler.model.change import Action
 from reconciler.model.identity import SecretId
@@ -126,7 +128,7 @@ class Dispatcher:
     ) -> dict[SecretId, Step | None]:
         """Returns the outcomes. If one is missing, `on_late` gets it, or a later pass redoes it."""
         run = _Run(act, on_late)
-        with self._changed:
+        with distant_clusters.taking_part() if self._is_distant else nullcontext(), self._changed:
             for step in steps:
                 self._seen.add(secret := step.change.id)
                 if secret not in self._jobs:
@@ -150,7 +152,8 @@ class Dispatcher:
         """Starts what may start now. Returns whether a job of this run is worth waiting for."""
         while job := self._take(run):
             work = partial(self._work, job)
-            if pool.try_start(work, self._load() - job.weight):
+            # `_take` keeps a distant cluster to its share, so that needs none of the pool's.
+            if threads.try_start("request", work) if self._is_distant else pool.try_start(work):
                 continue
             if any(it is not job and not it.is_slow for it in self._jobs.values()):
                 run.next_job = self._jobs.pop(job.step.change.id)
@@ -173,13 +176,21 @@ class Dispatcher:
 
     def _take(self, run: _Run) -> _Job | None:
         width = self._width()
-        if self._load() >= width or self._load(with_slow=True) >= width + _MOST_SLOW:
+        if not self._has_room() or self._load(with_slow=True) >= width + _MOST_SLOW:
             return None
         job, run.next_job = run.next_job or self._first_try(run, width) or self._retry(run), None
         if job:
             job.began = time.monotonic()
             self._jobs[job.step.change.id] = job
         return job
+
+    @property
+    def _is_distant(self) -> bool:
+        return self._width() > NARROW
+
+    def _has_room(self) -> bool:
+        width = self._width()
+        return self._load() < (min(width, distant_clusters.each) if width > NARROW else width)
 
     def _load(self, *, with_slow: bool = False) -> int:
         since = -inf if with_slow else time.monotonic() - _SLOW_SECONDS
@@ -236,7 +247,7 @@ class Dispatcher:
                 if job.late_guard or not (following := self._take(run)):
                     self._changed.notify_all()
                     return
-                if run.queues and self._load() < self._width():  # There is room for more threads.
+                if run.queues and self._has_room():  # For more threads.
                     self._changed.notify_all()
             job = following
 

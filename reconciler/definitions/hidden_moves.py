@@ -10,6 +10,7 @@ from reconciler.definitions.catalog import Catalog
 from reconciler.definitions.placement import may_want
 from reconciler.definitions.truncation import Shape
 from reconciler.definitions.unread import unread_secrets
+from reconciler.definitions.versions import Past
 from reconciler.model.scope import Scope
 from reconciler.model.target import Target
 
@@ -17,15 +18,24 @@ from reconciler.model.target import Target
 def hidden_by_accident(catalog: Catalog, cluster: Target, name: str) -> set[Scope]:
     """Returns the scopes of those layers."""
     scopes: set[Scope] = set()
-    shapes: dict[str, Shape] = {}
     for layer in catalog.layers_for(cluster):
-        contents = layer.contents
-        read = partial(unread_secrets, catalog, contents, is_losing=False)
-        unread = catalog.cached((contents, False), read)
+        read = partial(unread_secrets, catalog, layer.contents, is_losing=False)
+        unread = catalog.cached((layer.contents, False), read)
         if any(claim.name == name for found in unread for claim in found.claims or ()):
             scopes.add(layer.scope)
-        shapes |= catalog.cached((Shape, contents), partial(incomplete_files, catalog, contents))
-    pasts = catalog.versions.pasts({path: it for path, it in shapes.items() if it >= Shape.STUB})
+    pasts = _pasts_of_stubs(catalog, cluster)
     if intact := {path: past.intact for path, past in pasts.items() if past.intact}:
         scopes |= may_want(catalog.restored(intact), cluster, name)
     return scopes
+
+
+def has_damaged_file(catalog: Catalog, cluster: Target) -> bool:
+    """Whether a file of the cluster's layers was emptied, or git could not be asked."""
+    return any(past.intact or past.error for past in _pasts_of_stubs(catalog, cluster).values())
+
+
+def _pasts_of_stubs(catalog: Catalog, cluster: Target) -> dict[str, Past]:
+    shapes: dict[str, Shape] = {}
+    for contents in (layer.contents for layer in catalog.layers_for(cluster)):
+        shapes |= catalog.cached((Shape, contents), partial(incomplete_files, catalog, contents))
+    return catalog.versions.pasts({path: it for path, it in shapes.items() if it >= Shape.STUB})

@@ -9,12 +9,13 @@ from typing import NamedTuple
 from reconciler.cluster.errors import ClusterError
 from reconciler.definitions.catalog import Catalog
 from reconciler.definitions.hidden_moves import hidden_by_accident
+from reconciler.definitions.name_index import clusters_that_may_define
 from reconciler.definitions.placement import may_hide, may_want
 from reconciler.engine.cluster_state import ClusterCache
 from reconciler.engine.context import ReconcileContext, ReconcileOptions
 from reconciler.engine.copy_sources import SourceReader
 from reconciler.engine.duplicate_clusters import DuplicateDetector
-from reconciler.engine.fleet import Cluster
+from reconciler.engine.fleet import Cluster, Fleet
 from reconciler.engine.observe import observe
 from reconciler.model.change import Action
 from reconciler.model.identity import SecretAddress, SecretId
@@ -37,6 +38,7 @@ class ClusterProgress(NamedTuple):
 class FleetStateReader(ABC):
     def __init__(self) -> None:
         self.duplicates = DuplicateDetector()
+        self._last_kubeconfigs: tuple[Fleet, str | None, FleetView] | None = None
 
     @abstractmethod
     def copy_sources(
@@ -61,31 +63,13 @@ class FleetStateReader(ABC):
         found: dict[str, list[Presence]] = {name: [] for name in names}
         for name, presence in presences(cluster, own.desired, own.steps, names):
             found[name].append(presence)
-        targets = [it for it in context.fleet.clusters.values() if it.is_target]
-        for other in targets:
-            unsettled = [
-                name
-                for name in names
-                if not any(it.confirmed and it.scope == EVERYWHERE for it in found[name])
-            ]
-            for name in unsettled:
-                hidden = hidden_by_accident(context.catalog_for(cluster), other.target, name)
-                found[name] += (Presence(other.name, False, scope) for scope in hidden)
-            if other.name != cluster:
-                for name, presence in self._presences(other, unsettled, cluster, context):
-                    found[name].append(presence)
+        self._add_other_places(found, cluster, context)
         if not context.fleet.is_whole:
             for places in found.values():
                 places.append(Presence("a cluster that discovery has failed to find", False))
         # A cluster that is being released no longer needs its own kubeconfig.
-        needed = [it for it in targets if not (context.options.releasing and it.name == cluster)]
-        return FleetView(
-            presences=found,
-            kubeconfigs={it.credentials: it.name for it in needed if it.credentials},
-            servers={it.access.server: it.name for it in needed if it.access},
-            targets={it.name for it in needed},
-            dependents=dependents(own.steps.values()),
-        )
+        needed = self._kubeconfigs(context.fleet, cluster if context.options.releasing else None)
+        return replace(needed, presences=found, dependents=dependents(own.steps.values()))
 
     def read_progress(self, cluster: Cluster, context: ReconcileContext) -> ClusterProgress | None:
         """Reads a cluster that this process does not write. Only up-to-date Secrets count."""
@@ -102,6 +86,42 @@ class FleetStateReader(ABC):
             }
             return ClusterProgress(context.catalog_for(cluster.name), planner.desired, steps)
         return None
+
+    def _add_other_places(
+        self, found: dict[str, list[Presence]], asker: str, context: ReconcileContext
+    ) -> None:
+        """Asks the clusters in turn about each name, until one is known to have that Secret."""
+        catalog, fleet = context.catalog_for(asker), context.fleet
+        unsettled = {
+            name: clusters
+            for name, places in found.items()
+            if not any(map(_settles, places))
+            and (clusters := clusters_that_may_define(catalog, fleet.targets, name))
+        }
+        for cluster in fleet.targets if unsettled else ():
+            if not (names := [name for name, it in unsettled.items() if cluster in it]):
+                continue
+            for name in names:
+                hidden = hidden_by_accident(catalog, fleet.targets[cluster], name)
+                found[name] += (Presence(cluster, False, scope) for scope in hidden)
+            if cluster != asker:
+                for name, place in self._presences(fleet.clusters[cluster], names, asker, context):
+                    found[name].append(place)
+                    if _settles(place):
+                        unsettled.pop(name, None)
+
+    def _kubeconfigs(self, fleet: Fleet, without: str | None) -> FleetView:
+        """Returns the part of a view that tells the targets' kubeconfigs. Clusters share it."""
+        if (known := self._last_kubeconfigs) and known[0] is fleet and known[1] == without:
+            return known[2]
+        needed = [fleet.clusters[name] for name in fleet.targets if name != without]
+        view = FleetView(
+            kubeconfigs={it.credentials: it.name for it in needed if it.credentials},
+            servers={it.access.server: it.name for it in needed if it.access},
+            targets={it.name for it in needed},
+        )
+        self._last_kubeconfigs = fleet, without, view
+        return view
 
     def _presences(
         self, cluster: Cluster, names: Collection[str], asker: str, context: ReconcileContext
@@ -122,3 +142,7 @@ class FleetStateReader(ABC):
             for scope in (wanted[name] if differs else may_hide(ours, cluster.target, name))
         ]
         return [*presences(cluster.name, progress.desired, progress.steps, wanted), *hidden]
+
+
+def _settles(place: Presence) -> bool:
+    return place.confirmed and place.scope == EVERYWHERE

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from reconciler.config.fleet import LayerSettings
 from reconciler.config.settings import Settings
+from reconciler.definitions import rebuilds
 from reconciler.definitions.contents import Contents, Fault
 from reconciler.definitions.files import Files
 from reconciler.definitions.follow.argocd import follow_argocd, root_files
@@ -47,7 +48,7 @@ class FollowedLayers:
         if key not in self._results and not self._exists(layer):
             return None
         with self._locks.setdefault(key, threading.Lock()):
-            result = self._results.get(key)
+            result = before = self._results.get(key)
             if result is None or result.target != target:
                 result = self._offline(layer, target)
             if read_live and result.live:
@@ -55,6 +56,8 @@ class FollowedLayers:
                 if current != result.live:
                     result = _follow(layer, target, read_live, current)
             self._results[key] = result
+            if before and before is not result:
+                rebuilds.note(target.name)
             return result.contents
 
     def _exists(self, layer: FollowedLayer) -> bool:

@@ -22,6 +22,7 @@ GROUPS = {
     "fan-out": one_shot.fan_out,
     "fleet": fleet.two_hundred,
     "large-fleet": fleet.thousand,
+    "distant-fleet": fleet.distant,
     "remote": remote.distant,
     "rollout": rollout.waves,
     "follow": follow.flux_tree,

@@ -2,6 +2,7 @@
 
 import socket
 import statistics
+from contextlib import ExitStack
 from functools import partial
 from itertools import cycle
 
@@ -11,10 +12,12 @@ from benchmarks.many_targets import SETTINGS, filled_targets
 from benchmarks.measure import at_most, medians, under
 from benchmarks.product import Arrivals, Daemon, configure
 from benchmarks.resident import IDLE_SECONDS, rotation
+from sandbox.distance import Distance
 from sandbox.process import Port
 
 _SECRETS = 200
 _FEW, _MANY, _LOST = 200, 1000, 20
+_DISTANT, _BULK = 100, 32
 
 
 def two_hundred(folder, rounds):
@@ -56,6 +59,34 @@ def thousand(folder, rounds):
     corpus = _corpus(folder)
     with filled_targets(corpus, _MANY) as targets:
         yield from _growth(corpus, targets, max(3, rounds))
+
+
+def distant(folder, rounds):
+    """No cluster may have to wait while others get all the requests."""
+    corpus = Corpus(folder, _BULK, {"secret-reconciler/namespaces": "*"})
+    with filled_targets(corpus, _DISTANT) as targets, ExitStack() as stack:
+        far = {it: stack.enter_context(Distance(it, 0.1)) for it in targets.servers}
+        entries = [
+            entry | {"kubeconfig": str(far[server].kubeconfig)}
+            for entry, (server, _) in zip(targets.entries, targets.places, strict=True)
+        ]
+        daemon = stack.enter_context(_daemon(corpus, entries))
+        daemon.await_clusters(_DISTANT)
+        arrivals = Arrivals(targets.servers, name_of(_BULK - 1))  # The last to be sent.
+
+        def measure():
+            daemon.await_quiet()
+            corpus.rotate_each(range(_BULK))
+            took = arrivals.seconds_for_each(targets.names, daemon.hook)
+            return {"first": took[0], "median": statistics.median(took), "last": took[-1]}
+
+        took = medians(rounds, measure)
+        for proxy in far.values():
+            proxy.seconds = 0
+        near = medians(rounds, measure)
+    for which, seconds in took.items():
+        work = f"{_BULK} Secrets on each of {_DISTANT} targets at 100 ms: the {which} target"
+        yield at_most(work, seconds, "the last with no delay", near["last"], 1.5)
 
 
 def _growth(corpus, targets, rounds):

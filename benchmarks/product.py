@@ -138,7 +138,11 @@ class Arrivals:
 
     def seconds_until(self, namespaces, trigger, changes=1):
         """From `trigger` until the Secret has changed that often in each of the namespaces."""
-        left, began = dict.fromkeys(namespaces, changes), time.perf_counter()
+        return self.seconds_for_each(namespaces, trigger, changes)[-1]
+
+    def seconds_for_each(self, namespaces, trigger, changes=1):
+        """The same for each namespace, the quickest first."""
+        left, took, began = dict.fromkeys(namespaces, changes), [], time.perf_counter()
         trigger()
         while left:
             when, namespace = self._seen.get(timeout=120)
@@ -146,7 +150,8 @@ class Arrivals:
                 left[namespace] -= 1
                 if not left[namespace]:
                     del left[namespace]
-        return when - began
+                    took.append(when - began)
+        return sorted(took)
 
     def _follow(self, stream):
         pending = b""

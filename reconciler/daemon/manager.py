@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 from reconciler import __version__, threads
 from reconciler.cluster.errors import Unreachable
 from reconciler.config.load import Config
+from reconciler.daemon import pacing
 from reconciler.daemon.controller.fleet_state import LiveFleetState
 from reconciler.daemon.controller.worker import Services
 from reconciler.daemon.controller.workers import WorkerSet
@@ -245,6 +246,7 @@ class Daemon:
                 for name, since in coordinator.owned_since.items()
                 if name in owned_since
             }
+        pacing.fit_to(len(owned_since))
         known = set(self._workers.workers())
         settled = self._workers.follow(
             owned_since, self._services, coordinator.may_write if coordinator else lambda *_: True

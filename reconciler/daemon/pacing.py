@@ -4,12 +4,23 @@ A commit wakes every worker at once, but only one thread can run Python at a tim
 compete spend the processor on switching, and each holds a half-done pass in memory.
 """
 
+import sys
 import threading
 import time
 
 _MOST_PAUSES = 8
 _PROMPT_SECONDS = 0.0005  # A pause that ends this soon shows that no other thread wanted to run.
 _CROWDED_SECONDS = 0.02  # A thread that comes later than this after the last starts at once.
+_SWITCH_SECONDS, _SWITCH_SECONDS_PER_CLUSTER = 0.005, 0.0001  # The first is Python's default.
+
+
+def fit_to(clusters: int) -> None:
+    """Sets how often a thread that waits for the interpreter's lock wakes up to ask for it.
+
+    After any stall, such as a garbage collection, a thousand watches may be waiting. By default
+    their wake-ups alone would fill two cores, so that ever more would wait.
+    """
+    sys.setswitchinterval(max(_SWITCH_SECONDS, _SWITCH_SECONDS_PER_CLUSTER * clusters))
 
 
 class _Queue:

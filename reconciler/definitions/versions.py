@@ -23,6 +23,7 @@ from reconciler.definitions.truncation import (
 from reconciler.model.snapshot import UNKNOWN_BLOB, Changes, HistoryEnds
 
 _SHAPE, _PAST, _ADDED_ALONE = "shape", "past", "added alone"
+_HAS_OBJECTS = "has objects"
 _MOST_VERSIONS = 20  # Of a file that stayed damaged through several edits.
 _BATCH = 200
 _NAME_FIELD = re.compile(r"""\bname["']?+: *+["']?+([a-z0-9.-]++)""")
@@ -66,11 +67,12 @@ class Versions:
     def shapes(self, paths: Collection[str]) -> dict[str, Shape]:
         """Leaves out the files that cannot be read, which have faults of their own."""
         files = self._files
-        unread = [path for path in paths if files.recall(path, _SHAPE) is None]
-        for path, raw in files.each(unread):
-            files.remember(path, _SHAPE, shape_of(loose_text(raw)))
-        known = ((path, files.recall(path, _SHAPE)) for path in paths)
-        return {path: shape for path, shape in known if isinstance(shape, Shape)}
+        known = {path: files.recall(path, _SHAPE) for path in paths}
+        for path, raw in files.each([path for path, shape in known.items() if shape is None]):
+            known[path] = shape_of(text := loose_text(raw))
+            files.remember(path, _SHAPE, known[path])
+            files.remember(path, _HAS_OBJECTS, has_objects(text))  # Spares reading it again.
+        return {path: shape for path, shape in known.items() if isinstance(shape, Shape)}
 
     def pasts(self, shapes: Mapping[str, Shape]) -> dict[str, Past]:
         def known(path: str) -> Past | None:
@@ -165,7 +167,8 @@ class Versions:
         return frozenset(before - after)
 
     def _look_up(self, shapes: Mapping[str, Shape]) -> dict[str, Past]:
-        manifests = self._files.each([path for path in shapes if _is_manifest(path)])
+        doubtful = (path for path in shapes if not self._files.recall(path, _HAS_OBJECTS))
+        manifests = self._files.each(list(filter(_is_manifest, doubtful)))
         no_objects = {path for path, raw in manifests if not has_objects(loose_text(raw))}
         trails = [
             _Trail(path, _MOST_VERSIONS if shape >= Shape.STUB or path in no_objects else 1)
@@ -177,6 +180,7 @@ class Versions:
         except HistoryEnds as end:
             error = str(end) or None
         found: dict[str, Past] = {}
+        trails.sort(key=lambda it: not it.blobs)  # Only batches with earlier versions start git.
         for start in range(0, len(trails), _BATCH):
             found |= self._judge(trails[start : start + _BATCH], error)
         for path, past in found.items():

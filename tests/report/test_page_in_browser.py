@@ -1,18 +1,40 @@
 import re
 from dataclasses import replace
+from datetime import timedelta
 
 import pytest
 from playwright.sync_api import expect
 
 from reconciler.model.change import Action
+from reconciler.model.commit import Commit
+from reconciler.model.rollout import RolloutReport, WaveCommand, WaveReport, WaveState
 from reconciler.report.escape import printable
 from reconciler.report.page import FleetState, RecentChange
-from sandbox.browser import open_chromium
-from tests.report.samples import AWKWARD, NOON, change, cluster, fleet, held, report, saying, varied
+from reconciler.report.page.state import (
+    GitDefinition,
+    Key,
+    LiveSecret,
+    Lookup,
+    SecretDetails,
+    Workload,
+)
+from tests.report.samples import (
+    AWKWARD,
+    COMMIT,
+    NOON,
+    OLDER,
+    change,
+    cluster,
+    fleet,
+    held,
+    report,
+    saying,
+    varied,
+)
 from tests.report.site import Site
+from tests.report.tabs import let_it_refresh, row_names, strict_tab
 
 pytestmark = pytest.mark.browser
-expect.set_options(timeout=60_000)
 
 # The lowest contrast of any visible text against what lies behind it, by WCAG's formula.
 WORST_CONTRAST = """() => {
@@ -29,12 +51,15 @@ WORST_CONTRAST = """() => {
     .map((e) => luminance([getComputedStyle(e).color]) / luminance(behind(e)))
     .map((ratio) => Math.max(ratio, 1 / ratio)));
 }"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with open_chromium() as chromium:
-        yield chromium
+# Whether no text is clipped, by its header's cell or by the element around it.
+ALL_IN_THEIR_CELLS = """(parts) => parts.every((part) => {
+  const inner = part.getBoundingClientRect();
+  return inner.width > 2 && [part.parentElement, part.closest("th")].every((around) => {
+    const outer = around.getBoundingClientRect();
+    return inner.left >= outer.left - 1 && inner.right <= outer.right + 1
+      && inner.top >= outer.top - 1 && inner.bottom <= outer.bottom + 1;
+  });
+})"""
 
 
 @pytest.fixture
@@ -45,25 +70,8 @@ def site():
 
 @pytest.fixture
 def page(browser, site):
-    """Fails the test on a script error, a breach of the policy or a request to elsewhere."""
-    faults = []
-    with browser.new_context(permissions=["clipboard-read", "clipboard-write"]) as context:
-        tab = context.new_page()
-        tab.set_default_timeout(60_000)
-        tab.clock.install()
-        tab.on("pageerror", lambda error: faults.append(error.message))
-        tab.on("console", lambda line: "Policy" in line.text and faults.append(line.text))
-        tab.on("request", lambda sent: sent.url.startswith(site.url) or faults.append(sent.url))
+    with strict_tab(browser, lambda url: url.startswith(site.url)) as tab:
         yield tab
-    assert not faults
-
-
-def let_it_refresh(page):
-    page.clock.fast_forward(30_000)
-
-
-def row_names(page):
-    return page.locator("tbody th a")
 
 
 def test_it_is_filtered_and_opened_by_keyboard_alone(page, site):
@@ -179,3 +187,86 @@ def test_filtering_works_without_scripts(browser, site):
         page.get_by_role("combobox", name="Action").select_option("held")
         page.get_by_role("button", name="Filter").click()
         expect(row_names(page)).to_have_text(["app/legacy"])
+
+
+def test_the_field_the_url_and_the_grid_agree_after_back_and_forward(page, site):
+    def expect_filter(text, rows, url):
+        expect(page).to_have_url(site.url + url)
+        expect(box).to_have_value(text)
+        expect(row_names(page)).to_have_count(rows)
+
+    page.goto(site.url)
+    box = page.get_by_role("searchbox")
+    page.get_by_role("link", name="Secrets", exact=True).click()
+    page.keyboard.press("/")
+    page.keyboard.type("web")
+    expect_filter("web", 2, "?q=web#secrets")
+    page.go_back()
+    expect_filter("", 10, "")
+    page.go_forward()
+    expect_filter("web", 2, "?q=web#secrets")
+    page.get_by_role("link", name="web/tls").click()
+    expect(page.locator("#opened")).to_contain_text("2027-01-15")
+    page.go_back()
+    expect_filter("web", 2, "?q=web#secrets")
+    expect(page.locator("#opened")).to_have_count(0)
+
+
+def test_a_search_shows_the_one_cluster_that_has_a_secret(page, site):
+    site.state = FleetState(report(*fleet(22, 3), cluster("zurich", change("app/rare"))))
+    page.goto(site.url)
+    expect(page.locator('[data-key="app/rare"] th')).to_contain_text("on zurich")
+    page.get_by_role("searchbox").fill("rare")
+    expect(page.locator("#matches")).to_have_text("1 Secret on 1 of 23 clusters")
+    expect(page.locator("thead th")).to_have_text(["Secret", "zurich"])
+    expect(page.locator("tbody td")).to_have_text(["✓in sync"])
+
+
+@pytest.mark.parametrize(("count", "other"), [(3, ()), (12, ()), (12, ("staging",))])
+def test_long_cluster_names_are_told_apart_on_a_phone_too(page, site, count, other):
+    names = [*(f"prod-europe-west4-workload-{n:02}" for n in range(count)), *other]
+    site.state = FleetState(report(*(cluster(it, change("app/db")) for it in names)))
+    page.goto(site.url)
+    expect(page.locator("thead b")).to_have_text([it.split("-")[-1] for it in names])
+    for width in (1280, 360):
+        page.set_viewport_size({"width": width, "height": 700})
+        assert page.locator("thead b").evaluate_all(ALL_IN_THEIR_CELLS)
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_each_wave_says_what_it_waits_for(page, site):
+    approve = WaveCommand("To approve it", "reconcile rollout promote --wave prod --apply")
+    soaking = "it is healthy, and soaks until 2026-03-01T12:26:00Z"
+    waves = (
+        WaveReport("staging", COMMIT, WaveState.SOAKING, soaking, ("a",)),
+        WaveReport("prod", OLDER, WaveState.WAITING, "it waits", ("b",), (approve,), True),
+    )
+    commits = [
+        Commit(COMMIT, (OLDER,), "Test", NOON, "Rotate"),
+        Commit(OLDER, (), "Test", NOON - timedelta(hours=2), "Begin"),
+    ]
+    clusters = cluster("a"), cluster("b", revision=OLDER)
+    subject = report(*clusters, applied=True, rollout=RolloutReport(waves))
+    site.state = FleetState(subject, commits=commits)
+    page.goto(site.url)
+    expect(page.locator("h1")).to_have_text("The wave prod waits for approval")
+    expect(page.locator(".wave")).to_contain_text(["soaks for 26 min more", "needs approval"])
+    expect(page.locator(".wave .subject")).to_have_text(["Rotate", "Begin"])
+    expect(page.locator(".reach")).to_have_text(["reached 1 of 2", "reached 2 of 2"])
+    expect(page.locator("#attention .command code")).to_have_text(approve.command)
+
+
+def test_users_text_stays_text_in_waves_commits_and_details(page, site):
+    text = AWKWARD + "`git \"'><script>" + "w" * 100 + "`"
+    commit = Commit(COMMIT, (), text, NOON, text)
+    wave = WaveReport(text, COMMIT, WaveState.FAILED, text, (text,), (WaveCommand(text, text),))
+    definition = GitDefinition((text,), (Key(text, text, NOON),), (f"{text}2",), commit, text)
+    live = LiveSecret(text, (text,), (Workload(text, (text,), False, text),), text)
+    details = SecretDetails(Lookup([definition]), {text: Lookup(live), "b": Lookup(error=text)})
+    subject = report(cluster(text, change("app/db")), rollout=RolloutReport((wave,)))
+    site.state = FleetState(subject, commits=[commit], details=details)
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.goto(f"{site.url}?secret=app/db")
+    expect(page.locator(".subject")).to_have_text([printable(text)] * 3)
+    assert page.locator("main :is(img, script)").count() == 0
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360

@@ -18,6 +18,7 @@ class Outcome(NamedTuple):
     clusters: list[str]
     cluster: str  # The one that `change` is from.
     change: Change
+    revision: str | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,18 +35,20 @@ class Opened:
 
 def open_secret(state: FleetState, clusters: Sequence[ClusterSummary], query: Query) -> Opened:
     secret = query.secret_id
-    alike: dict[Change, dict[str, Change]] = {}
+    alike: dict[tuple[Change, str | None], dict[str, Change]] = {}
     for cluster in clusters:
         change = next((it for it in cluster.report.secrets if it.id == secret), None)
         if change and cluster.is_known:
-            key = replace(change, commands=(), command_labels=())
+            key = replace(change, commands=(), command_labels=()), cluster.report.revision
             alike.setdefault(key, {})[cluster.name] = change
     outcomes = []
-    for changes in alike.values():
+    for (_, revision), changes in alike.items():
         shown = query.cluster if query.cluster in changes else min(changes)
-        outcomes.append(Outcome(sorted(changes), shown, changes[shown]))
+        outcomes.append(Outcome(sorted(changes), shown, changes[shown], revision))
     outcomes.sort(key=lambda it: (marks.RANK[it.change.action], it.cluster != query.cluster))
-    expiries = [datetime.fromtimestamp(it.expires, UTC) for it in alike if it.expires is not None]
+    expiries = [
+        datetime.fromtimestamp(it.expires, UTC) for it, _ in alike if it.expires is not None
+    ]
     definitions = (state.details.definitions.value or ()) if state.details else ()
     expiries += (key.expires for it in definitions for key in it.keys if key.expires)
     return Opened(

@@ -176,7 +176,7 @@ def test_a_token_in_the_url_works_until_it_is_rotated(page, scenario, project):
     command = page.locator("#attention .inline-command").first
     command.get_by_role("button", name="Copy").click()
     expect(page.get_by_role("status")).to_have_text("Copied")
-    assert page.evaluate("navigator.clipboard.readText()").startswith("sops ")
+    assert page.evaluate("navigator.clipboard.readText()") == "git log -p -- edited.yaml"
     expect(page.locator("#attention")).not_to_contain_text("`")
 
     swap_in(token, "second-token")

@@ -45,7 +45,8 @@ def needing_attention(
             for it in cluster.active
             if it.action in NEEDS_ATTENTION or marks.mark_of(it, False) is marks.SUSPENDED
         ]
-        for group in grouping.by_cause(stopped):
+        shortened = grouping.without_repeated_problems(stopped, cluster.report.problems)
+        for group in grouping.by_cause(shortened):
             first, secrets = group[0], tuple(it.id for it in group)
             key = first.action, first.hold, first.reason, first.remedy, secrets
             alike.setdefault(key, {})[cluster.name] = group

@@ -72,6 +72,8 @@ class StatusApp:
         token, offered = self.token(), _offered_token(environ.get("HTTP_AUTHORIZATION", ""))
         if token and not hmac.compare_digest(token.encode(), offered):
             challenge = [("WWW-Authenticate", 'Basic realm="secret-reconciler"')]
+            if "HTTP_X_REQUESTED_WITH" in environ:  # The page's refresh, which a login would stall.
+                challenge = []
             advice = "send the token as a Bearer token, or as the password with any user name\n"
             return respond(start, HTTPStatus.UNAUTHORIZED, advice, headers=challenge)
         query_string = environ.get("QUERY_STRING", "")

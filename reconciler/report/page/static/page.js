@@ -21,7 +21,8 @@ function say(id, text) {
 async function load(signal) {
   // A URL with `user:token@` cannot be fetched. The browser sends those credentials by itself.
   const url = location.origin + location.pathname + location.search;
-  const response = await fetch(url, { cache: "no-store", signal });
+  const headers = { "X-Requested-With": "fetch" }; // So a refused token opens no login dialog.
+  const response = await fetch(url, { cache: "no-store", headers, signal });
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   if (!response.ok || !page.getElementById("fleet")) {
     throw new Error("The daemon is not serving this page", { cause: response.status });
@@ -61,7 +62,6 @@ async function refresh() {
   } catch (error) {
     if (mine !== request) return;
     showOutage(error.cause);
-    if (error.cause === UNAUTHORIZED) return; // Each retry would open the browser's login dialog.
   } finally {
     clearTimeout(deadline);
   }

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from reconciler.cluster import events
 from reconciler.cluster.errors import ClusterError, Refused, Stopped, explain
 from reconciler.daemon.notify.queue import BatchQueue
+from reconciler.daemon.pacing import wait_for_turn
 from reconciler.daemon.status.transitions import Kind, Transition
 from reconciler.engine.cluster_state import ClusterCache
 from reconciler.model.change import DELETIONS, Action, Change
@@ -61,6 +62,8 @@ class EventRecorder:
         self._queue.flush(until)
 
     def _send(self, batch: list[_Event]) -> None:
+        if not self._queue.hurry.is_set():
+            wait_for_turn()  # Behind the clusters that are yet to write.
         batch.sort(key=lambda it: not (it.is_warning or it.change.action in DELETIONS))
         for cache, change, uid, revision, is_warning in batch[:_MOST_AT_ONCE]:
             reason = "Reverted" if change.reverted else _REASONS[change.action]

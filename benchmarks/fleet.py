@@ -58,7 +58,7 @@ def two_hundred(folder, rounds):
 def thousand(folder, rounds):
     corpus = _corpus(folder)
     with filled_targets(corpus, _MANY) as targets:
-        yield from _growth(corpus, targets, max(3, rounds))
+        yield from _growth(corpus, targets, rounds)
 
 
 def distant(folder, rounds):
@@ -96,14 +96,13 @@ def _growth(corpus, targets, rounds):
     def measure(daemon, count):
         daemon.await_clusters(count)
         names = targets.names[:count]
-        rotation(corpus, daemon, arrivals, names)  # It opens the connections for writes.
-        return medians(
-            rounds,
-            lambda: {
-                "one rotation": rotation(corpus, daemon, arrivals, names),
-                "one deletion": _deletion(corpus, daemon, targets.servers, names),
-            },
-        )
+        rotate = partial(rotation, corpus, daemon, arrivals, names)
+        delete = partial(_deletion, corpus, daemon, targets.servers, names)
+        rotate()  # It opens the connections for writes.
+        return {
+            "one rotation": statistics.median(rotate() for _ in range(max(3, rounds))),
+            "one deletion": statistics.median(delete() for _ in range(rounds)),
+        }
 
     with _daemon(corpus, targets.entries) as daemon:
         many = measure(daemon, _MANY)

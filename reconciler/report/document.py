@@ -1,7 +1,8 @@
 """Writes a report as a JSON document. `reader` reads it back."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -17,11 +18,30 @@ Document = dict[str, Any]
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SECOND = timedelta(seconds=1)
+_CHUNK_BYTES = 1 << 18
 
 
 def to_json(report: Report) -> str:
     """One line of ASCII, with no newline at its end."""
-    return json.dumps(to_document(report), separators=(",", ":"))
+    return "".join(json_chunks(report, {}))
+
+
+def json_chunks(report: Report, extra: Document) -> Iterator[str]:
+    """Yields the document with the `extra` fields at its end, a few clusters at a time.
+
+    The whole document of a large fleet would take hundreds of MiB.
+    """
+    chunk = _dumps(to_document(replace(report, clusters=()))).removesuffix("]}")
+    for index, cluster in enumerate(report.clusters):
+        if len(chunk) >= _CHUNK_BYTES:
+            yield chunk
+            chunk = ""
+        chunk += ("," if index else "") + _dumps(cluster_to_document(cluster))
+    yield chunk + ("]," + _dumps(extra).removeprefix("{") if extra else "]}")
+
+
+def _dumps(document: Document) -> str:
+    return json.dumps(document, separators=(",", ":"))
 
 
 def to_document(report: Report) -> Document:

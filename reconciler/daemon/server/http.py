@@ -40,17 +40,28 @@ def respond(
     headers: Iterable[tuple[str, str]] = (),
 ) -> list[bytes]:
     content = body.encode() if isinstance(body, str) else body
+    send_headers(
+        start_response, status, content_type, [("Content-Length", str(len(content))), *headers]
+    )
+    return [content]
+
+
+def send_headers(
+    start_response: StartResponse,
+    status: int,
+    content_type: str,
+    headers: Iterable[tuple[str, str]] = (),
+) -> None:
+    """Without a Content-Length, the body is sent in chunks as the application yields it."""
     start_response(
         f"{status:d} {HTTPStatus(status).phrase}",
         [
             ("Content-Type", content_type),
-            ("Content-Length", str(len(content))),
             ("Cache-Control", "no-store"),
             ("X-Content-Type-Options", "nosniff"),
             *headers,
         ],
     )
-    return [content]
 
 
 class Listener:

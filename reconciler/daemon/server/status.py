@@ -2,7 +2,6 @@
 
 import base64
 import hmac
-import json
 import re
 import time
 from collections.abc import Callable, Iterable
@@ -13,7 +12,7 @@ from http import HTTPStatus
 from urllib.parse import parse_qs
 from wsgiref.types import StartResponse, WSGIEnvironment
 
-from reconciler.daemon.server.http import respond
+from reconciler.daemon.server.http import respond, send_headers
 from reconciler.daemon.status import metrics
 from reconciler.daemon.status.health import HealthChecks
 from reconciler.daemon.status.store import StatusStore
@@ -21,7 +20,7 @@ from reconciler.model.report import Report
 from reconciler.model.selector import Selector
 from reconciler.model.usage import Health
 from reconciler.report import page
-from reconciler.report.document import Document, to_document
+from reconciler.report.document import Document, json_chunks
 from reconciler.source.history import History
 
 
@@ -68,7 +67,9 @@ class StatusApp:
             start, HTTPStatus.NOT_FOUND, "try /, /status, /metrics, /healthz or /readyz\n"
         )
 
-    def _guarded(self, path: str, environ: WSGIEnvironment, start: StartResponse) -> list[bytes]:
+    def _guarded(
+        self, path: str, environ: WSGIEnvironment, start: StartResponse
+    ) -> Iterable[bytes]:
         token, offered = self.token(), _offered_token(environ.get("HTTP_AUTHORIZATION", ""))
         if token and not hmac.compare_digest(token.encode(), offered):
             challenge = [("WWW-Authenticate", 'Basic realm="secret-reconciler"')]
@@ -86,30 +87,32 @@ class StatusApp:
         ]
         return respond(start, HTTPStatus.OK, html, "text/html; charset=utf-8", headers)
 
-    def _status(self, query_string: str, start: StartResponse) -> list[bytes]:
+    def _status(self, query_string: str, start: StartResponse) -> Iterable[bytes]:
         query = parse_qs(query_string)
         try:
             selector = Selector.parse(query["selector"][-1]) if "selector" in query else None
         except ValueError as error:
             return respond(start, HTTPStatus.BAD_REQUEST, f"selector {error}\n")
         report = self.store.report(query.get("cluster", ()), selector)
+        extra: Document = {}
         if "wait" in query:
             commit, waited = query["wait"][-1], query.get("waited", ["0"])[-1]
             if not (re.fullmatch("[0-9a-f]{7,64}", commit) and re.fullmatch("[0-9]{1,12}", waited)):
                 advice = "wait takes a commit id, and waited a number of milliseconds\n"
                 return respond(start, HTTPStatus.BAD_REQUEST, advice)
             since = time.monotonic() - int(waited) / 1000
-            document = self._awaited(report, commit, since, with_health="healthy" in query)
-        else:
-            document = to_document(report)
-        document["revisions"] = self.store.revisions()
-        return respond(
-            start, HTTPStatus.OK, json.dumps(document, separators=(",", ":")), "application/json"
-        )
+            with_health = "healthy" in query
+            report, extra["wait"] = self._awaited(report, commit, since, with_health=with_health)
+        extra["revisions"] = self.store.revisions()
+        send_headers(start, HTTPStatus.OK, "application/json")
+        return (chunk.encode() for chunk in json_chunks(report, extra))
 
-    def _awaited(self, report: Report, commit: str, since: float, *, with_health: bool) -> Document:
+    def _awaited(
+        self, report: Report, commit: str, since: float, *, with_health: bool
+    ) -> tuple[Report, Document]:
+        """Returns the report with the writes of `commit`, and the document's `wait` field."""
         if (history := self.history_since(since, commit)) is None:
-            return to_document(report) | {"wait": {"fetched": False, "found": False, "reached": []}}
+            return report, {"fetched": False, "found": False, "reached": []}
         report, reached = self.store.awaited(report, commit, history)
         wait: Document = {"fetched": True, "found": bool(history.find(commit)), "reached": reached}
         if stopped := self.store.stopped(commit, history):
@@ -122,7 +125,7 @@ class StatusApp:
                 for it in report.clusters
                 if it.name in reached
             }
-        return to_document(report) | {"wait": wait}
+        return report, wait
 
 
 def _health_document(health: Health | None) -> Document | None:

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from reconciler import process
 from reconciler.model.errors import Unreadable
+from reconciler.sops import age
 from reconciler.sops.datakeys import unwrap_with_age
 from reconciler.sops.file import SopsFile, parse
 from reconciler.sops.metadata import Lock
@@ -75,6 +76,9 @@ def _parse_all(contents: Mapping[str, bytes], age_files: Sequence[Path] | None) 
     for path, raw in contents.items():
         with suppress(Unreadable):
             files[path] = parse(path, raw, "yaml")
+    # A key that comes through a named pipe can be read only once, and the caller needs it.
+    if any(path.is_fifo() for path in age.key_files(age_files)):
+        return files, {}
     locks = (part.metadata.lock for file in files.values() for part in file.parts)
     return files, unwrap_with_age(locks, age_files)
 

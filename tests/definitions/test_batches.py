@@ -2,10 +2,12 @@
 
 import os
 import sys
+import threading
 
 import pytest
 
 from reconciler.definitions import batches
+from reconciler.sops.parse_ahead import parsing_ahead
 from tests.definitions.repos import ONE, new_loader, snapshot
 from tests.kustomize.trees import OURS, THEIRS, secret, summary, tampered
 
@@ -69,6 +71,15 @@ def test_that_process_has_only_the_keys_of_the_layer(read, tmp_path, monkeypatch
     secrets, _, ahead = read(files, 1, layers=[layer])
     assert ahead
     assert list(secrets) == ["app/theirs"]
+
+
+def test_that_process_leaves_a_key_in_a_named_pipe_to_its_caller(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    threading.Thread(target=pipe.write_text, args=(f"{OURS}\n",), daemon=True).start()
+    with parsing_ahead({"db.yaml": secret("db", "app").sealed}, [pipe]) as result:
+        files, data_keys = result()
+    assert (list(files), data_keys) == (["db.yaml"], {})
+    assert pipe.read_text() == f"{OURS}\n"
 
 
 def test_that_process_imports_nothing_from_the_current_folder(read, tmp_path, monkeypatch):

@@ -1,10 +1,16 @@
 """What clusters share so that a large fleet stays cheap, and that sharing hides nothing."""
 
+import json
+import threading
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
+
+import pytest
 
 from reconciler.config.load import load_config
 from reconciler.daemon.controller import fleet_state
+from reconciler.daemon.server.status import StatusApp
 from reconciler.daemon.status.publisher import StatusPublisher
 from reconciler.definitions.catalog import Catalog, CatalogLoader
 from reconciler.definitions.compose import Composer
@@ -12,10 +18,13 @@ from reconciler.definitions.name_index import clusters_that_may_define
 from reconciler.engine.context import ReconcileContext, ReconcileOptions
 from reconciler.engine.fleet import Cluster, Fleet
 from reconciler.engine.fleet_state import ClusterProgress
+from reconciler.model.change import Action, Change
 from reconciler.model.errors import Problem
-from reconciler.model.report import ClusterState
+from reconciler.model.identity import SecretId
+from reconciler.model.report import ClusterReport, ClusterState, Report
 from reconciler.model.target import Target
 from reconciler.model.wanted import Desired
+from reconciler.report.document import cluster_to_document, to_document
 from reconciler.source.worktree import read_worktree
 from tests.definitions.repos import new_loader, secret, snapshot
 from tests.follow.repos import flux_object, follow_flux, write
@@ -49,12 +58,36 @@ def test_a_cluster_that_joins_may_be_where_a_secret_moves_to():
     assert clusters_that_may_define(catalog, targets, "db") == {"new"}
 
 
-def test_a_live_variable_may_move_a_secret_without_a_commit(project):
+def named_by_a_live_variable(project):
     write(project, "apps/a/template.yaml", project.secret("${NAME}", {"password": "${VALUE}"}))
     post_build = {"substituteFrom": [{"kind": "Secret", "name": "vars"}]}
     follow_flux(project, flux_object("a", postBuild=post_build))
     settings = load_config(project.config).settings
-    catalog = CatalogLoader(settings).catalog(read_worktree(project.repo, settings.source))
+    return CatalogLoader(settings).catalog(read_worktree(project.repo, settings.source))
+
+
+def test_a_cluster_that_hangs_on_a_live_variable_delays_no_other_clusters_deletion(project):
+    catalog, targets = named_by_a_live_variable(project), {"silent": Target("silent")}
+    asked, answered = threading.Event(), threading.Event()
+
+    def hang(_):
+        asked.set()
+        answered.wait()
+        return {"NAME": "other", "VALUE": "v"}
+
+    with ThreadPoolExecutor(2) as pool:
+        try:
+            pool.submit(catalog.layers_for, targets["silent"], hang)
+            assert asked.wait(60)
+            asking = pool.submit(clusters_that_may_define, catalog, targets, "db")
+            assert asking.result(60) == {"silent"}
+        finally:
+            answered.set()
+    assert clusters_that_may_define(catalog, targets, "db") == set()
+
+
+def test_a_live_variable_may_move_a_secret_without_a_commit(project):
+    catalog = named_by_a_live_variable(project)
     targets = {it: Target(it) for it in ("one", "two")}
 
     def after_naming(cluster, name):
@@ -96,3 +129,31 @@ def test_a_problem_of_many_clusters_starts_with_the_first_and_ends_with_the_last
     assert reporting("two", broken) == reporting("two", broken) == reporting("one") == []
     assert reporting("two", other) == [("ended", str(broken)), ("started", str(other))]
     assert reporting("one", broken) == [("started", str(broken))]
+
+
+def report_of(clusters):
+    secrets = tuple(Change(SecretId("app", f"s{it}"), Action.UNCHANGED) for it in range(200))
+    reports = (ClusterReport(f"c{it}", ClusterState.OK, secrets=secrets) for it in range(clusters))
+    return Report("abc", True, tuple(reports), (Problem("a.yaml", "ends in ]}"),))
+
+
+def status_of(report):
+    store = SimpleNamespace(report=lambda *_: report, revisions=lambda: ["abc"])
+    app = StatusApp(store, None, lambda: None, None, None, None, None, None)
+    return app({"REQUEST_METHOD": "GET", "PATH_INFO": "/status"}, lambda *_: None)
+
+
+@pytest.mark.parametrize("clusters", [0, 1, 30])
+def test_the_status_is_the_same_document_however_many_chunks_it_has(clusters):
+    document = to_document(report := report_of(clusters)) | {"revisions": ["abc"]}
+    assert b"".join(status_of(report)) == json.dumps(document, separators=(",", ":")).encode()
+
+
+def test_the_status_of_a_large_fleet_is_never_in_memory_at_once(monkeypatch):
+    written = []
+    monkeypatch.setattr(
+        "reconciler.report.document.cluster_to_document",
+        lambda it: written.append(it) or cluster_to_document(it),
+    )
+    assert next(status_of(report_of(1000))).startswith(b'{"version":1,')
+    assert 0 < len(written) < 20

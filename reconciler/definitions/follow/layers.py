@@ -47,18 +47,27 @@ class FollowedLayers:
         key = (entry, path, target.name)
         if key not in self._results and not self._exists(layer):
             return None
-        with self._locks.setdefault(key, threading.Lock()):
-            result = before = self._results.get(key)
-            if result is None or result.target != target:
-                result = self._offline(layer, target)
-            if read_live and result.live:
-                current = _live_values(layer, target, read_live, result.live)
-                if current != result.live:
-                    result = _follow(layer, target, read_live, current)
-            self._results[key] = result
-            if before and before is not result:
-                rebuilds.note(target.name)
+        if read_live is None:
+            return self._last_result(key, layer, target).contents
+        # A lock of its own: other clusters ask about this one, and must not wait for its server.
+        with self._locks.setdefault((key, "live"), threading.Lock()):
+            result = self._last_result(key, layer, target)
+            current = _live_values(layer, target, read_live, result.live)
+            if current != result.live:
+                result = _follow(layer, target, read_live, current)
+                with self._locks[key]:
+                    self._results[key] = result
+                    rebuilds.note(target.name)
             return result.contents
+
+    def _last_result(self, key: object, layer: FollowedLayer, target: Target) -> _Result:
+        with self._locks.setdefault(key, threading.Lock()):
+            before = self._results.get(key)
+            if before is None or before.target != target:
+                self._results[key] = self._offline(layer, target)
+                if before:
+                    rebuilds.note(target.name)
+            return self._results[key]
 
     def _exists(self, layer: FollowedLayer) -> bool:
         is_folder = self._files.below(layer.path) or self._files.obstacle(layer.path)

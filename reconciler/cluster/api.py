@@ -3,10 +3,8 @@
 import json
 import logging
 import re
-import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from math import inf
 from typing import Any
@@ -14,16 +12,14 @@ from urllib.parse import urlencode, urlsplit
 from weakref import WeakSet
 
 import urllib3
-from urllib3 import exceptions
 
-from reconciler import __version__
-from reconciler.cluster import cloud, large_buffers
+from reconciler.cluster import cloud, responses
 from reconciler.cluster.access import Access
-from reconciler.cluster.connection import ConnectionLost, open_pool, unreachable
-from reconciler.cluster.credentials import Credentials, obtain
-from reconciler.cluster.errors import ClusterError, Refused, Stopped, Unreachable
+from reconciler.cluster.connection import ConnectionLost, unreachable
+from reconciler.cluster.errors import ClusterError, Refused, Stopped
 from reconciler.cluster.idle_connections import leaving_one_idle
-from reconciler.cluster.throttle import Retries, Throttle, retry_after
+from reconciler.cluster.session import Session
+from reconciler.cluster.throttle import Retries, Throttle
 from reconciler.cluster.warnings import Warnings, parse_warnings
 from reconciler.model.marks import FIELD_MANAGER
 
@@ -37,12 +33,11 @@ METADATA = f"{JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1,{JSON}"
 METADATA_LIST = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
 
 RESTARTED = "restarted"
-TRANSPORT_ERRORS = (exceptions.HTTPError, OSError, ValueError)
+TRANSPORT_ERRORS = responses.TRANSPORT_ERRORS
 
 _LIST_TRIES = 3
 _PAGE = 250  # Objects in a first page. Later ones are sized to half of `_PAGE_BYTES`.
 _PAGE_BYTES = 6 << 20
-_LARGE_BYTES, _LARGE_AT_A_TIME = 1 << 18, 2  # Answers. Each takes thrice its size to parse.
 _CONNECT_SECONDS = 5.0
 _SERVERS_LIMIT = 35.0  # An API server gives up on a write after 34 s.
 # An apply is parsed as YAML, which refuses some of these raw, and all others as surrogate pairs.
@@ -52,16 +47,15 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True, repr=False)
-class _Connection:
-    access: Access
-    credentials: Credentials
-    pool: urllib3.HTTPConnectionPool
-    headers: urllib3.HTTPHeaderDict
-
-
-class _TooLarge(Exception):
-    def __init__(self, objects: int) -> None:
-        self.objects = objects  # About as many as fitted.
+class _Request:
+    method: str
+    path: str
+    query: Query | None
+    headers: Query
+    payload: bytes | None = None
+    vital: bool = False
+    warnings: list[str] | None = None
+    max_bytes: float = inf  # Of the response.
 
 
 class Api:
@@ -81,29 +75,23 @@ class Api:
         self.timeout = timeout
         self.warnings = Warnings()
         self.throttle = Throttle()
-        self._access = access
-        self._reload = reload
+        self._session = Session(access, timeout, reload, agent)
+        self._reader = responses.ResponseReader(access.server, timeout)
         self._may_write = may_write
-        self._agent = f"secret-reconciler/{__version__} {agent}".strip()
         self._prefix = urlsplit(access.server).path
-        self._connection: _Connection | None = None
-        self._lock = threading.Lock()
-        self._is_closed = False
         self._used_sockets: WeakSet[object] = WeakSet()
-        self._large_answers = threading.Semaphore(_LARGE_AT_A_TIME)
         self._page_limits: dict[tuple[str, str], int] = {}  # Of the lists with large objects.
-        self._rejected: Credentials | None = None
 
     def use(self, access: Access) -> None:
         """Switches to other credentials for the same server, without waiting for a plugin."""
-        if access != self._access and access.server == self.server:
-            self._access = access
+        self._session.use(access)
+
+    def renew(self) -> None:
+        """Drops the credentials in use, and looks for newer ones."""
+        self._session.renew()
 
     def close(self) -> None:
-        self._is_closed = True
-        if connection := self._connection:
-            self._connection = None
-            connection.pool.close()
+        self._session.close()
 
     def check_may_write(self) -> None:
         if not self._may_write():
@@ -131,11 +119,10 @@ class Api:
             headers = {"Accept": accept, "Content-Type": JSON}
             if not self.throttle.is_near:  # Nearby, compressing takes longer than sending.
                 headers["Accept-Encoding"] = "gzip"
+            max_bytes = _PAGE_BYTES if limit > 1 else inf
             try:
-                page, size = self._send(
-                    "GET", path, query, None, headers, most=_PAGE_BYTES if limit > 1 else inf
-                )
-            except _TooLarge as error:
+                page, size = self._send(_Request("GET", path, query, headers, max_bytes=max_bytes))
+            except responses.TooLarge as error:
                 limit = self._page_limits[path, accept] = max(1, min(limit, error.objects) // 2)
                 continue
             except Refused as error:
@@ -147,7 +134,7 @@ class Api:
             page[RESTARTED] = tries > 1 and "continue" not in query
             items = page["items"] = page.get("items", "missing") or []
             if not (isinstance(items, list) and all(map(_has_metadata, [page, *items]))):
-                raise self._not_kubernetes()
+                raise responses.not_kubernetes(self.server)
             yield page
             if not (token := page["metadata"].get("continue")):
                 return
@@ -183,46 +170,7 @@ class Api:
         """
         payload = None if body is None else _encode(body)
         headers = {"Accept": accept, "Content-Type": content_type}
-        return self._send(method, path, query, payload, headers, vital=vital, warnings=warnings)[0]
-
-    def _send(
-        self,
-        method: str,
-        path: str,
-        query: Query | None,
-        payload: bytes | None,
-        headers: Query,
-        *,
-        vital: bool = False,
-        warnings: list[str] | None = None,
-        most: float = inf,
-    ) -> tuple[Object, int]:
-        """Returns the answer and its size. Raises `_TooLarge` if that is over `most`."""
-        patience = max(self.timeout, _SERVERS_LIMIT) if vital and method != "DELETE" else None
-        resent = renewed = False
-        retries = Retries(self.timeout)
-        while True:
-            try:
-                with self.throttle.turn(urgent=vital):
-                    response = self.open(
-                        method, path, query, payload, headers, vital=vital, read_timeout=patience
-                    )
-                    self._note_warnings(response, path, warnings)
-                    return self._parse(response, resent, most, vital=vital)
-            except Refused as error:
-                if error.code == 401 and not renewed:
-                    renewed = True
-                    self.renew()
-                    continue
-                if error.code == 401 and self._access.cloud:
-                    raise cloud.rejection(self._access.cloud) from None
-                if not (error.is_transient and retries.wait(error.retry_after)):
-                    raise
-                resent |= error.code != 429
-            except ConnectionLost:
-                if not retries.wait(None):
-                    raise
-                resent = True
+        return self._send(_Request(method, path, query, headers, payload, vital, warnings))[0]
 
     def open(
         self,
@@ -236,7 +184,7 @@ class Api:
         read_timeout: float | None = None,
     ) -> urllib3.BaseHTTPResponse:
         """Sends the request once, and returns the response with its body unread."""
-        connection = self._connect()
+        connection = self._session.connect()
         if method != "GET" and not vital:
             self.check_may_write()
         url = self._prefix + path + (f"?{urlencode(query)}" if query else "")
@@ -269,51 +217,43 @@ class Api:
         return response
 
     def refusal(self, response: urllib3.BaseHTTPResponse, resent: bool = False) -> ClusterError:
-        content, code = self._read(response), response.status
-        if 300 <= code < 400:
-            return Unreachable(
-                f"{self.server} answered with a redirect, which is never followed; "
-                "put the API server's own address in the kubeconfig"
-            )
-        reason, message = "", "page not found" * content.startswith(b"404 page not found")
-        with suppress(ValueError, AttributeError, RecursionError):
-            status = json.loads(content)
-            if status.get("kind") == "Status":
-                reason, message = (str(status.get(field) or "") for field in ("reason", "message"))
-        error = Refused(code, reason, message, resent=resent)
-        error.retry_after = retry_after(response.headers.get("Retry-After", ""))
-        if code == 429 and error.is_transient:
+        error = self._reader.refusal(response, resent)
+        if isinstance(error, Refused) and error.code == 429 and error.is_transient:
             self.throttle.pause(1 if error.retry_after is None else error.retry_after)
         return error
 
-    def renew(self) -> None:
-        """Drops the credentials in use, and looks for newer ones."""
-        if connection := self._connection:
-            self._rejected = connection.credentials
-        if self._reload:
-            with suppress(Unreachable):
-                self.use(self._reload())
-        self._connection = None
+    def _send(self, request: _Request) -> tuple[Object, int]:
+        """Returns the answer and its size, after as many tries as its errors deserve."""
+        resent = renewed = False
+        retries = Retries(self.timeout)
+        while True:
+            try:
+                with self.throttle.turn(urgent=request.vital):
+                    return self._send_once(request, resent)
+            except Refused as error:
+                if error.code == 401 and not renewed:
+                    renewed = True
+                    self.renew()
+                    continue
+                if error.code == 401 and (provider := self._session.access.cloud):
+                    raise cloud.rejection(provider) from None
+                if not (error.is_transient and retries.wait(error.retry_after)):
+                    raise
+                resent |= error.code != 429
+            except ConnectionLost:
+                if not retries.wait(None):
+                    raise
+                resent = True
 
-    def _connect(self) -> _Connection:
-        with self._lock:
-            if self._is_closed:  # A late request would open connections that nobody closes.
-                raise Stopped("it was not sent, because this connection is no longer in use")
-            access, old = self._access, self._connection
-            if old and old.access is not access:
-                old = None
-            if old and time.time() < old.credentials.renew_at:
-                return old
-            credentials = obtain(access, self.timeout, self._rejected)
-            self._rejected = None
-            same_certificate = old and old.credentials.certificate == credentials.certificate
-            headers = urllib3.HTTPHeaderDict(access.impersonation)
-            headers["User-Agent"] = self._agent
-            if credentials.authorization:
-                headers["Authorization"] = credentials.authorization
-            pool = old.pool if old and same_certificate else open_pool(access, credentials)
-            self._connection = connection = _Connection(access, credentials, pool, headers)
-            return connection
+    def _send_once(self, request: _Request, resent: bool) -> tuple[Object, int]:
+        method, path, vital = request.method, request.path, request.vital
+        patience = max(self.timeout, _SERVERS_LIMIT) if vital and method != "DELETE" else None
+        parts = request.query, request.payload, request.headers
+        response = self.open(method, path, *parts, vital=vital, read_timeout=patience)
+        self._note_warnings(response, path, request.warnings)
+        if not 200 <= response.status < 300:
+            raise self.refusal(response, resent)
+        return self._reader.parse(response, request.max_bytes, urgent=vital)
 
     def _note_warnings(
         self, response: urllib3.BaseHTTPResponse, path: str, about_secret: list[str] | None
@@ -325,55 +265,9 @@ class Api:
             elif "/secrets" not in path:
                 self.warnings.add(path, texts)
 
-    def _parse(
-        self, response: urllib3.BaseHTTPResponse, resent: bool, most: float, *, vital: bool
-    ) -> tuple[Object, int]:
-        if not 200 <= response.status < 300:
-            raise self.refusal(response, resent)
-        with suppress(ValueError, RecursionError), ExitStack() as stack:
-            content = self._read(response, most, None if vital else stack)
-            if isinstance(parsed := json.loads(content), dict):
-                if len(content) >= _LARGE_BYTES * max(1, _count_objects(content)):
-                    large_buffers.free_promptly(_LARGE_BYTES)
-                return parsed, len(content)
-        raise self._not_kubernetes()
-
-    def _read(
-        self, response: urllib3.BaseHTTPResponse, most: float = inf, stack: ExitStack | None = None
-    ) -> bytearray:
-        """With a `stack`, a large answer waits its turn, and keeps that until the stack closes."""
-        # The socket's timeout alone would let an answer trickle in for ever.
-        deadline = time.monotonic() + 3 * self.timeout
-        content = bytearray()
-        try:
-            while chunk := response.read1(_LARGE_BYTES):
-                content += chunk
-                if time.monotonic() > deadline:
-                    raise TimeoutError
-                if len(content) > most:
-                    response.close()
-                    raise _TooLarge(_count_objects(content))
-                if stack and len(content) >= _LARGE_BYTES:
-                    stack.enter_context(self._large_answers)
-                    stack, deadline = None, time.monotonic() + 3 * self.timeout
-        except TRANSPORT_ERRORS as error:
-            response.close()
-            raise unreachable(self.server, error) from None
-        finally:
-            response.release_conn()
-        return content
-
-    def _not_kubernetes(self) -> Unreachable:
-        return Unreachable(f"{self.server} is not a Kubernetes API server; check the address")
-
 
 def write_query(dry_run: bool) -> dict[str, str]:
     return {"fieldManager": FIELD_MANAGER, **({"dryRun": "All"} if dry_run else {})}
-
-
-def _count_objects(content: bytearray) -> int:
-    """Roughly, and without parsing. A list counts as one too."""
-    return content.count(b'"resourceVersion":')
 
 
 def _has_metadata(found: object) -> bool:

@@ -93,6 +93,7 @@ class Dispatcher:
         self._jobs: dict[SecretId, _Job] = {}
         self._failures: dict[str, dict[SecretId, _Failure]] = {}  # The slow ones, by namespace.
         self._seen: set[SecretId] = set()  # In this pass.
+        self._widest = 0  # The highest limit since no request was under way.
         self._thread = threading.local()
 
     @property
@@ -176,7 +177,9 @@ class Dispatcher:
 
     def _take(self, run: _Run) -> _Job | None:
         width = self._width()
-        if not self._has_room() or self._load(with_slow=True) >= width + _MOST_SLOW:
+        # Slow requests narrow the limit, and must not then fill what is left of it.
+        self._widest = max(width, self._widest if self._jobs else 0)
+        if not self._has_room() or self._load(with_slow=True) >= self._widest + _MOST_SLOW:
             return None
         job, run.next_job = run.next_job or self._first_try(run, width) or self._retry(run), None
         if job:
@@ -285,4 +288,4 @@ class Dispatcher:
         return unanswered[0]._replace(reason=reason)
 
     def _in_flight(self, namespace: str) -> int:
-        return sum(secret.namespace == namespace for secret in self._jobs)
+        return sum(job.weight for key, job in self._jobs.items() if key.namespace == namespace)

@@ -14,4 +14,5 @@ def far(proxy):
 @pytest.fixture
 def scenario(project, proxy):
     project.use(one=proxy)
+    project.configure(request_timeout="2m")  # Tests hold requests until others have arrived.
     return RunningScenario(project)

@@ -1,5 +1,7 @@
 """A distant server gets more requests at a time, until it slows down or answers 429."""
 
+import gzip
+import json
 import threading
 import time
 from contextlib import closing
@@ -9,8 +11,11 @@ import pytest
 from reconciler.cluster import api as api_module
 from reconciler.cluster import idle_connections
 from reconciler.cluster.api import Api
+from reconciler.cluster.errors import Unreachable
 from reconciler.cluster.kubeconfig import Kubeconfig
-from reconciler.cluster.throttle import NARROW, Throttle
+from reconciler.cluster.throttle import NARROW, WIDE, Throttle
+from reconciler.engine import dispatch
+from sandbox.client import unique
 from sandbox.process import eventually
 from sandbox.proxy import Answer, Forward
 
@@ -62,7 +67,7 @@ def test_a_distant_clusters_namespaces_are_listed_together(scenario, proxy, far,
 def test_a_namespace_gets_more_writes_at_a_time_once_it_has_answered(scenario, proxy, monkeypatch):
     # A busy machine makes the server slow, which would narrow the limit.
     monkeypatch.setattr(Throttle, "width", lambda _: 2 * NARROW)
-    monkeypatch.setattr("reconciler.engine.dispatch._SLOW_SECONDS", 600)
+    monkeypatch.setattr(dispatch, "_SLOW_SECONDS", 600)
     for number in range(4 * NARROW - 1):
         scenario.define(f"s{number}")
     first, arrived = threading.Barrier(NARROW, lambda: arrived.append(len(writes()))), []
@@ -165,3 +170,63 @@ def test_a_watch_leaves_a_connection_open_until_it_has_been_idle_too_long(api, f
         monkeypatch.setattr(idle_connections, "_LONGEST_IDLE_SECONDS", -1)
         api.get(PATH)
         assert far.connections == 1
+
+
+def test_a_damaged_compressed_list_is_never_taken_for_a_shorter_one(api, proxy):
+    items = [{"metadata": {"name": f"s{number}"}} for number in range(100)]
+    body = gzip.compress(json.dumps({"metadata": {}, "items": items}).encode())
+    for damaged in (body[: len(body) // 2], body[:-8] + bytes(8)):
+        proxy.rule = lambda _, it=damaged: Answer(200, {"Content-Encoding": "gzip"}, it)
+        with pytest.raises(Unreachable):
+            list(api.items(f"{PATH}/secrets", {}))
+    proxy.rule = lambda _: Answer(200, {"Content-Encoding": "gzip"}, body)
+    assert list(api.items(f"{PATH}/secrets", {})) == items
+
+
+def test_a_long_list_is_read_whole_from_a_server_that_ignores_the_limit(api, proxy, monkeypatch):
+    monkeypatch.setattr(api_module, "_PAGE_BYTES", 100)
+    items = [{"metadata": {"name": f"s{number}", "resourceVersion": "1"}} for number in range(5)]
+    proxy.rule = lambda _: Answer(200, body={"metadata": {}, "items": items})
+    assert list(api.items(f"{PATH}/secrets", {})) == items
+
+
+def test_large_secrets_that_hang_in_one_namespace_delay_no_other(scenario, proxy, monkeypatch):
+    monkeypatch.setattr(dispatch, "_SLOW_SECONDS", 0.05)
+    monkeypatch.setattr(dispatch, "_BYTES_PER_REQUEST", 1)  # So these count as a MiB each does.
+    hanging = scenario.cluster.create_namespace(unique("a-hanging"))
+    for number in range(4):
+        scenario.define(f"s{number}", {"key": "8 bytes."}, namespace=hanging)
+    other_arrived = threading.Event()
+
+    def hang_until_the_other_arrives(request):
+        if request.is_write and request.name == "anchor":
+            other_arrived.set()
+        elif request.is_write:
+            assert other_arrived.wait(60)
+
+    proxy.rule = hang_until_the_other_arrives
+    scenario.settle()
+
+
+def test_requests_that_hang_while_the_limit_narrows_delay_no_other(scenario, proxy, monkeypatch):
+    width = [WIDE]
+    monkeypatch.setattr(Throttle, "width", lambda _: width[0])
+    monkeypatch.setattr(dispatch, "_SLOW_SECONDS", 0.05)
+    for place in range(8):
+        hanging = scenario.cluster.create_namespace(unique("a-hanging"))
+        for number in range(4):
+            scenario.define(f"hangs-{place}-{number}", namespace=hanging)
+    for number in range(NARROW):  # With `anchor`, one more than its namespace may send at first.
+        scenario.define(f"s{number}")
+    all_sent = threading.Barrier(32 + NARROW, lambda: width.insert(0, NARROW))
+    last_arrived = threading.Event()
+
+    def hang_until_the_last_arrives(request):
+        if request.is_write and width[0] == NARROW:
+            last_arrived.set()
+        elif request.is_write:
+            all_sent.wait(60)
+            assert not request.name.startswith("hangs") or last_arrived.wait(60)
+
+    proxy.rule = hang_until_the_last_arrives
+    scenario.settle()

@@ -68,6 +68,13 @@ class Lookups:
     def one(self, kind: Lookup, key: Hashable, read: Callable[[], R]) -> R:
         return self.get(kind, [key], lambda _: [read()])[key]
 
+    def read_again(self, kind: Lookup, read: Callable[[list[Any]], Sequence[object]]) -> bool:
+        """Replaces the reused answers of one kind. Returns whether any of them was stale."""
+        used = self._earlier.keys() & (self._answers or {}).keys()
+        before = {entry[1]: self._earlier[entry] for entry in used if entry[0] is kind}
+        self.forget((kind, key) for key in before)
+        return self.get(kind, list(before), read) != before
+
     def forget(self, entries: Iterable[tuple[Lookup, Hashable]]) -> bool:
         """Forgets those that an earlier pass has read. Returns whether this one has used any."""
         answers, was_used = self._answers or {}, False

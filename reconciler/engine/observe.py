@@ -4,7 +4,7 @@ from collections.abc import Container, Hashable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 
-from reconciler.cluster import secrets
+from reconciler.cluster import secrets, variables
 from reconciler.cluster.errors import Refused
 from reconciler.definitions.catalog import Catalog
 from reconciler.definitions.desired import DesiredState, ReadSources
@@ -39,7 +39,8 @@ def _forget_what_writes_need(
     """Returns whether a write would depend on an earlier answer that is unsafe if it is stale.
 
     An old UID would get a Secret garbage-collected, and old labels would give a value to a
-    namespace that has lost it. A stale Secret only makes the write's own conditions fail.
+    namespace that has lost it. An old variable can do that too, or bring back an old value. A
+    stale Secret only makes the write's own conditions fail.
     """
     plan, target = planner.plan_all(cache.plan), cache.cluster.target
     steps = [it for key in plan.unsettled if (it := plan.steps.get(key)) and it.action in WRITES]
@@ -55,6 +56,10 @@ def _forget_what_writes_need(
             owners = filter(None, (*step.wanted.owners, token_account(step.wanted)))
             needed += ((Lookup.OWNER, (secret.namespace, it.id)) for it in owners)
             needed += [(Lookup.NAMESPACES, None)] * (secret.name in fanned_out)
+    if any(step.action not in DELETIONS for step in steps):
+        read = partial(cache.map, partial(variables.read, cache.api))
+        if cache.lookups.read_again(Lookup.VARIABLES, read):
+            return True
     return cache.lookups.forget(needed)
 
 

@@ -1,12 +1,13 @@
 """A push reads nothing again that it does not need, and no write rests on a stale answer."""
 
-import time
-
 import pytest
 
+from reconciler.cluster.consumers import ALL_KINDS
 from sandbox.client import unique
 from sandbox.process import eventually
+from tests.follow.repos import flux_object, follow_flux, write
 from tests.pruning.scenario import NEW, OLD, PREFIX, owned_by, reference_to
+from tests.support.daemon import Daemon, configure_daemon
 
 
 class Tenants:
@@ -94,18 +95,71 @@ def test_a_deletion_that_was_held_looks_for_dependents_again(tenants, scenario):
     assert scenario.live("used") == owner
 
 
-def test_a_rollout_writes_its_state_for_a_push_without_reading_it_first(scenario, proxy):
+def test_a_user_that_no_watch_has_reported_yet_holds_a_deletion(scenario, proxy):
+    scenario.configure(prune={"in_use": "hold"})
+    scenario.define("later")
+    scenario.abandon("used")
+    path = f"/api/v1/namespaces/{scenario.namespace}/serviceaccounts"
+
+    def add_user(name):
+        account = {"metadata": {"name": name}, "imagePullSecrets": [{"name": name}]}
+        scenario.cluster.create(path, account)
+
+    add_user("used")
+    daemon = scenario.start()
+    scenario.await_change("used", hold="in-use")
+    eventually(lambda: proxy.open_watches >= 2 + len(ALL_KINDS))
+    proxy.stall_watches()
+    add_user("later")
+    scenario.drop("later")
+    daemon.push()
+    scenario.await_change("later", hold="in-use")
+    assert scenario.names() == {"used", "later"}
+
+
+def test_a_rollout_writes_its_state_for_a_push_and_does_not_read_it(scenario, proxy):
     scenario.configure(rollout={"state": {"cluster": "one", "namespace": scenario.namespace}})
     daemon = scenario.start()
     daemon.settle()
 
-    def first_request_for_the_state():
+    def requests_for_the_state():
         scenario.define("anchor", {"key": unique("value")})
-        scenario.project.commit()
         start = len(proxy.requests)
         daemon.push()
         daemon.settle()
-        return next(it for it in proxy.requests[start:] if it.resource == "configmaps")
+        requests = (it for it in proxy.requests[start:] if not it.is_watch)
+        return {it.method for it in requests if it.resource == "configmaps"}
 
-    # The daemon reads the state after each write, and that read can fall into the next push.
-    eventually(lambda: time.sleep(0.3) or first_request_for_the_state().method == "PATCH")
+    # The reads of the daemon's start can fall into the first pushes.
+    eventually(lambda: requests_for_the_state() == {"PATCH"})
+
+
+def test_a_write_goes_where_a_live_variable_points_now(project, proxy, cluster):
+    old, new, home = cluster.create_namespace(), cluster.create_namespace(), project.namespace
+    cluster.create_secret(home, "vars", {"TENANT": old})
+    sources = {"substituteFrom": [{"kind": "Secret", "name": "vars"}]}
+    follow_flux(project, flux_object("a", namespace=home, postBuild=sources))
+    project.use(one=proxy)
+    configure_daemon(project, allow_plaintext=True)
+
+    def define(data):
+        write(project, "apps/a/db.yaml", project.secret("db", data, namespace="${TENANT}"))
+
+    def reuses_the_variable():
+        project.write_plain("README.md", unique("text"))
+        start = len(proxy.requests)
+        daemon.push()
+        daemon.settle()
+        return not any(it.name == "vars" for it in proxy.requests[start:])
+
+    define(OLD)
+    daemon = Daemon(project, "--apply")
+    daemon.settle()
+    eventually(lambda: proxy.open_watches >= 3)
+    eventually(reuses_the_variable)
+    proxy.stall_watches()
+    cluster.edit_secret(home, "vars", {"TENANT": new})
+    define(NEW)
+    daemon.push()
+    daemon.settle()
+    assert (cluster.data(old, "db"), cluster.data(new, "db")) == (OLD, NEW)

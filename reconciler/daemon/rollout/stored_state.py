@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 
+from reconciler.cluster.collection import Collection
 from reconciler.cluster.watch import Watcher
 from reconciler.config.settings import Settings
 from reconciler.engine.fleet import Fleet
@@ -28,6 +29,8 @@ class WatchedState:
         self._open: tuple[StateStore, Watcher] | None = None
         self._stored: Stored | None = None
         self._is_stale = threading.Event()
+        self._has_conflict = False
+        self._versions: Collection[str] | None = None  # What the watch has seen.
 
     def refresh(self, settings: Settings, fleet: Fleet, not_before: float) -> None:
         """Reads it again if it may have changed, or was last read before `not_before`."""
@@ -41,11 +44,10 @@ class WatchedState:
         if (connection := (place, host.access, settings.request_timeout)) != self._connection:
             self.close()
             self._connection = connection
-        if self._open and not (
-            self._is_stale.is_set() or self.problem or self.read_at < not_before
-        ):
+        may_differ = self._has_watch_news() or self._has_conflict
+        if self._open and not (may_differ or self.problem or self.read_at < not_before):
             return
-        self._is_stale.clear()
+        self._has_conflict = False
         began = time.monotonic()
         try:
             store, _ = self._open or self._connect(settings, fleet)
@@ -70,7 +72,8 @@ class WatchedState:
         if stored := self._open[0].write(state, self._stored):
             self.state, self._stored, self.read_at = state, stored, began
         else:
-            self._mark_stale()
+            self._has_conflict = True
+            self._on_change()
 
     def close(self) -> None:
         if self._open:
@@ -80,9 +83,17 @@ class WatchedState:
 
     def _connect(self, settings: Settings, fleet: Fleet) -> tuple[StateStore, Watcher]:
         store = StateStore(settings, fleet, self._may_write, self._agent)
-        versions = store.config_map.versions()
+        self._versions = versions = store.config_map.versions()
         self._open = store, Watcher(versions, self._mark_stale, settings.resync_interval)
         return self._open
+
+    def _has_watch_news(self) -> bool:
+        """Whether the watch has reported since the last call, and not just our own write."""
+        if not (self._is_stale.is_set() and self._versions):
+            return False
+        self._is_stale.clear()
+        seen = list(self._versions.items().values())
+        return bool(self._versions.error) or not self._stored or seen != [self._stored.version]
 
     def _mark_stale(self) -> None:
         self._is_stale.set()

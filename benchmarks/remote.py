@@ -158,7 +158,10 @@ def _push(corpus, daemon, proxy, far):
 
     def note_write(request):
         if request.is_write and request.name == name_of(0):
-            seen.append((far.round_trips + 1, time.monotonic() - began))
+            requests = [it for it in proxy.requests[: request.index + 1] if it.time >= began]
+            # Only the distance's own count, which is an upper bound, includes handshakes.
+            turns = far.round_trips + 1 if far.connections else _in_turn(requests)
+            seen.append((turns, time.monotonic() - began))
 
     def is_between_retries():
         """Those for the waiting Secrets are not part of the push."""
@@ -172,6 +175,15 @@ def _push(corpus, daemon, proxy, far):
     daemon.hook()
     eventually(lambda: seen and _passes(daemon) > passes)
     return *seen[0], far.bytes_read
+
+
+def _in_turn(requests):
+    """The most requests that arrived a round trip apart. No write waits for an Event or a Lease."""
+    turns, earliest = 0, 0.0
+    for it in requests:
+        if it.time >= earliest and not it.is_watch and it.resource not in ("events", "leases"):
+            turns, earliest = turns + 1, it.time + _ROUND_TRIP
+    return turns
 
 
 def _passes(daemon):

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from reconciler.model.rollout import RolloutReport, WaveReport
+from reconciler.model.rollout import RolloutReport, WaveReport, WaveState
 from reconciler.report.wording import count, short, some
 
 
@@ -22,7 +22,10 @@ def upcoming(wave: WaveReport, base: str | None, quote: Callable[[str], str] = s
     if not wave.upcoming:
         return "the change does not reach it" if base else ""
     names = some([quote(name) for name in wave.upcoming], 5)
-    return f"the change will reach {count(len(wave.upcoming), 'Secret')} here: {names}"
+    secrets = count(len(wave.upcoming), "Secret")
+    if wave.state is WaveState.PINNED:
+        return f"the pin keeps the change from {secrets} here: {names}"
+    return f"the change will reach {secrets} here: {names}"
 
 
 def _wave_to_document(wave: WaveReport) -> dict[str, Any]:

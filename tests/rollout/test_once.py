@@ -76,6 +76,10 @@ def test_approval_pin_and_unpin_write_only_with_apply(filled):
     filled.commit("three")
     assert states(filled.project.apply()) == ["current", "pinned", "waiting"]
     assert filled.passwords() == ["three", "one", "two"]
+    _, pinned, later = filled.project.run("--once").stdout.split("\nWave ")[1:]
+    assert "the pin keeps the change from 1 Secret here" in pinned
+    assert "will reach" not in pinned
+    assert "the change will reach 1 Secret here" in later
     status = filled.rollout("status")
     assert wave(status, "prod")["revision"] == second
     filled.run_printed(wave(status, "canary"), "To follow new commits again")

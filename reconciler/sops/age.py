@@ -27,9 +27,12 @@ def key_files(configured: Sequence[Path] | None) -> list[Path]:
     return [
         *(Path(os.environ[name]) for name in _FILE_VARIABLES if os.environ.get(name)),
         Path(os.environ.get("XDG_CONFIG_HOME") or usual, "sops/age/keys.txt"),
-        home / ".ssh/id_ed25519",
-        home / ".ssh/id_rsa",
+        *_default_ssh_keys(),
     ]
+
+
+def _default_ssh_keys() -> list[Path]:
+    return [user_home() / ".ssh/id_ed25519", user_home() / ".ssh/id_rsa"]
 
 
 def needs_sops(recipient: str) -> bool:
@@ -162,7 +165,9 @@ class Keyring:
         with self._lock:
             notes += [note for found in self._from_commands.values() for note in found.notes]
         if self._configured is None and not any(map(os.environ.get, _FILE_VARIABLES)):
-            notes.insert(0, "SOPS_AGE_KEY_FILE (not set)")
+            # Few people encrypt for an SSH key, so its absence would only lengthen the message.
+            absent = {f"{path} (missing)" for path in _default_ssh_keys()}
+            notes = ["SOPS_AGE_KEY_FILE (not set)", *(it for it in notes if it not in absent)]
         return ", ".join(dict.fromkeys(notes)) or "keys.age_files (empty)"
 
     def _run_commands(self, recipient: str) -> Identities:

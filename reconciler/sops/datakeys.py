@@ -174,8 +174,8 @@ class _Search:
             message += f"Looked for age keys in {self._keyring.places()}. "
         settings = sorted({_SETTINGS.get(kind, "keys.external") for kind in kinds})
         return NoKey(
-            f"{message}Provide one of these keys (see {' and '.join(settings)}), or have someone "
-            "who holds one add yours to .sops.yaml and run `reconcile rekey`"
+            f"{message}Provide a key (see {' and '.join(settings)}), "
+            "or ask a key holder to add you with `reconcile rekey`"
         )
 
 

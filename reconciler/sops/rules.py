@@ -77,7 +77,7 @@ def find(path: Path) -> tuple[Path, Rule]:
     path = path.resolve()
     config = next((c for folder in path.parents if (c := folder / FILE_NAME).is_file()), None)
     if config is None:
-        raise Unreadable(f"no {FILE_NAME} applies to it; add one with a creation rule")
+        raise Unreadable(f"no {FILE_NAME} applies to it; run `reconcile init` to write one")
     try:
         rule = read(config.read_bytes()).rule(str(path.relative_to(config.parent)))
     except OSError as error:

@@ -87,6 +87,14 @@ def test_a_key_file_is_read_as_people_save_it(oracle, tmp_path, make):
         assert password(oracle.decryptor(age_files=[file]), raw) == CANARY
 
 
+def test_with_no_key_at_all_the_error_is_short_and_names_the_usual_places(raw, home):
+    message = error_of(by_default(), raw).replace(str(home), "~")
+    assert "in SOPS_AGE_KEY_FILE (not set), ~/.config/sops/age/keys.txt (missing). " in message
+    assert len(message) < 350
+    ssh_key(home / ".ssh/id_ed25519")
+    assert ".ssh/id_ed25519 (1 key)" in error_of(by_default(), raw)
+
+
 def test_no_key_names_the_recipients_and_each_place_with_its_fault(oracle, raw, tmp_path):
     (tmp_path / "typo").write_text(f"# mine\n{identity(oracle.age_file)[:-1]}\n")
     (tmp_path / "sealed").write_text("-----BEGIN AGE ENCRYPTED FILE-----\n")

@@ -112,7 +112,7 @@ def to_outline(found: Findings, place: str, *, verbose: bool) -> Outline:
     if found.decrypted:
         depth.append(Fact("With keys", f"{wording.count(len(found.decrypted), 'file')} verified"))
     if found.sealed:
-        text = "{} checked as far as in clear; values and MACs were not"
+        text = "{} checked, except for encrypted values and MACs"
         depth.append(counted("Without keys", text, found.sealed))
     counts = [
         wording.count(found.definitions, "definition"),

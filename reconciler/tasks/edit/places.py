@@ -117,7 +117,7 @@ class Places:
             ]
             raise _ambiguous(f"{self._secret} is in {some(places, 8)}")
         if not picks and removing:
-            raise Refused(f"no file that was chosen gives {self._secret} the key {key}")
+            raise Refused(f"{self._secret} lacks the key {key} in the chosen clusters and layers")
         if not picks:
             return self._new_folder()
         source = next(iter(picks.values()))[0]

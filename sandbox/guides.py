@@ -19,6 +19,8 @@ email = alice@example.com
 defaultBranch = main
 [push]
 autoSetupRemote = true
+[maintenance]
+auto = false
 """
 
 
@@ -39,6 +41,7 @@ def write_guides_script(folder: Path, clusters: Mapping[str, ApiServer], status:
         "KUBECONFIG": write_kubeconfig(folder / "kubeconfig", contexts),
         "KUBECACHEDIR": folder / "kubectl-cache",
         "GIT_CONFIG_GLOBAL": folder / "gitconfig",
+        "GIT_CONFIG_NOSYSTEM": "1",
         "HOME": folder / "guides",
         "XDG_CONFIG_HOME": folder / "guides/.config",
         "XDG_CACHE_HOME": folder / "cache",

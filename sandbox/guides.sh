@@ -7,6 +7,8 @@ guide() {
     echo "usage: guide NAME, one of:" $(compgen -A function _guide_ | sed 's/_guide_//; y/_/-/') >&2
     return 2
   fi
+  # The reader may since have switched to real clusters, whose contexts have the same names.
+  export KUBECONFIG="${GUIDES%/*}/kubeconfig"
   if kill %reconcile 2> /dev/null; then wait %reconcile; fi
   cd "${GUIDES%/*}" && rm -rf "$GUIDES" && mkdir -p "$GUIDES/shop-secrets" && cd "$GUIDES/shop-secrets" || return
   # Not in a condition, where bash would ignore `set -e`.
@@ -133,8 +135,6 @@ spec:
   destination: {server: "https://kubernetes.default.svc", namespace: shop}
 END
   _repo
-  git remote set-url origin https://git.example.com/acme/deploy
-  git remote set-url --push origin ../origin.git
   _push "Deploy the shop with Argo CD"
   sops decrypt apps/shop/db.enc.yaml | kubectl apply --field-manager argocd-controller -f -
   kubectl -n shop annotate --field-manager argocd-controller secret/db \

@@ -53,6 +53,14 @@ def test_the_first_secret_of_the_readme_works_as_printed(follow):
     follow("README.md", "A first Secret")
 
 
+def test_guide_returns_to_the_sandbox_before_it_deletes_anything(follow):
+    follow(
+        "docs/guides/start.md",
+        "Start from nothing, with three environments",
+        preamble="source .sandbox/guides.sh; KUBECONFIG=another-kubeconfig",
+    )
+
+
 def test_only_building_the_image_is_exempt_from_being_run():
     blocks = [it for page in GUIDES for it in walkthrough.blocks(page)]
     (exempt,) = (it.content for it in blocks if it.content.startswith(walkthrough.NOT_RUN))

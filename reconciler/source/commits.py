@@ -35,8 +35,12 @@ def _log(objects: Objects, *arguments: str) -> Iterator[Commit]:
         yield Commit(
             commit,
             tuple(parents.split()),
-            author[:_LONGEST_TEXT],
+            _shortened(author),
             datetime.fromtimestamp(min(int(seconds or 0), _LAST_SECOND), UTC),
-            subject[:_LONGEST_TEXT],
+            _shortened(subject),
             tuple(change.path for change in changes),
         )
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}…"

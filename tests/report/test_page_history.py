@@ -4,10 +4,14 @@ import re
 from contextlib import closing
 from dataclasses import replace
 
+import pytest
+
 from reconciler.config.source import SourceSettings
 from reconciler.daemon.status.recent import RecentWrites
 from reconciler.model.change import Action
 from reconciler.model.commit import Commit
+from reconciler.model.errors import Problem
+from reconciler.model.report import ClusterState
 from reconciler.report.page import FleetState, RecentChange, render_page
 from reconciler.source.repository import GitSource
 from tests.report.samples import COMMIT, NOON, OLDER, change, cluster, held, report
@@ -40,12 +44,42 @@ def test_a_rollback_is_not_shown_as_the_older_commits_own_change():
     assert "Back to" in render_page(FleetState(report(), recent, commits=commits), "", NOON)
 
 
+def test_a_move_from_an_unknown_commit_is_not_shown_as_the_new_commits_own_change():
+    commits = [Commit(COMMIT, (OLDER,), "Test", NOON, "Add a README")]
+    recent = [RecentChange(NOON, "a", UPDATE, COMMIT, "f" * 40)]
+    html = render_page(FleetState(report(), recent, commits=commits), "", NOON)
+    assert "From a commit outside the recent history" in html
+
+
+def test_unreachable_clusters_are_listed_by_reason_and_called_current_at_no_commit():
+    reasons = {"a": "refused", "b": "timed out", "c": "timed out", "d": "401", "e": "403"}
+    lost = (cluster(n, state=ClusterState.UNREACHABLE, reason=it) for n, it in reasons.items())
+    html = render_page(FleetState(report(*lost)), "", NOON)
+    text = " ".join(re.sub("<[^>]*>", " ", html).split())
+    assert "unreachable b, c timed out a refused d 401 and 1 more cluster" in text
+    assert "last seen on all 5 clusters" in text
+
+
 def test_a_hold_on_many_clusters_is_listed_once_with_the_chosen_clusters_command():
     def held_on(name):
         return cluster(name, replace(held("app/db"), commands=(f"kubectl --context {name}",)))
 
     html = render_page(FleetState(report(*map(held_on, "abcde"))), "cluster=d", NOON)
     assert re.findall(r"kubectl --context (\w)", html) == ["d"]
+
+
+@pytest.mark.parametrize(
+    ("message", "copied"),
+    [
+        ("run `git log -p -- 'a b.yaml'`", 1),
+        ("run `reconcile fold`", 1),
+        ("make it with `sops edit`", 0),
+        ("run `git log -p -- 'a`b`.yaml'`", 0),
+    ],
+)
+def test_only_a_whole_command_is_offered_for_copying(message, copied):
+    html = render_page(FleetState(report(problems=(Problem(None, message),))), "", NOON)
+    assert html.count('class="copy"') == copied
 
 
 def test_the_last_commit_to_a_file_is_found_beyond_a_shallow_fetch(project):

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import dropwhile
 
 from reconciler.daemon.state import DaemonState
 from reconciler.daemon.status.lookups import Lookups
@@ -27,11 +28,12 @@ class PageData:
 
     def __call__(self, query_string: str) -> FleetState:
         query, until = Query.parse(query_string), time.monotonic() + _WAIT_SECONDS
-        fleet, state = self._store.page_state(), self._state()
+        fleet, fetched, state = self._store.page_state(), self._store.revisions(), self._state()
         if state.catalog:
             log = self._logs.get(state.revision, partial(state.catalog.snapshot.commits, ()), until)
             commits = log.value or ()
-            fleet = replace(fleet, commits=commits, unrelated=_unrelated(commits, state))
+            unrelated, removed = _unrelated(commits, state), _removed(commits, fetched)
+            fleet = replace(fleet, commits=commits, unrelated=unrelated, removed=removed)
         if secret := query.secret_id:
             fleet = replace(fleet, details=self._details(fleet, secret, query.cluster, until))
         return fleet
@@ -66,6 +68,17 @@ class PageData:
             (secret, names, catalogs), partial(git_definitions, state, secret, names), until
         )
         return SecretDetails(definitions, {name: read(until) for name, read in reads.items()})
+
+
+def _removed(commits: Sequence[Commit], fetched: Sequence[str]) -> frozenset[str]:
+    """Returns the commits that the log lacks, though it has one before them and one after them.
+
+    `fetched` is oldest first. Its first commits may only be too old for the log, and its last
+    ones too new.
+    """
+    logged = {it.id for it in commits}
+    since = list(dropwhile(lambda it: it not in logged, fetched))
+    return frozenset(dropwhile(lambda it: it not in logged, reversed(since))) - logged
 
 
 def _unrelated(commits: Sequence[Commit], state: DaemonState) -> frozenset[str]:

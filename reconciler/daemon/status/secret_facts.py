@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import replace
+from typing import TypeVar
 
 from reconciler.cluster import secrets
 from reconciler.cluster.consumers import Consumers
@@ -16,6 +17,8 @@ from reconciler.model.target import Namespace
 from reconciler.report.page.state import GitDefinition, Key, LiveSecret, Workload
 from reconciler.tasks.explain.provenance import key_origins, setting_in_force
 from reconciler.tasks.explain.users import users_of
+
+T = TypeVar("T")
 
 _MOST_DATED = 6  # Each costs a run of git.
 
@@ -58,7 +61,7 @@ def _signature(catalog: Catalog, chain: Sequence[LayeredDefinition]) -> object:
     entries, definitions = catalog.snapshot.entries, [part.definition for part in chain]
     paths = (path for it in definitions for path in (it.file, *it.other_files))
     blobs = tuple((path, entry.blob) for path in paths if (entry := entries.get(path)))
-    return blobs, tuple(tuple(it.data.items()) for it in definitions)
+    return blobs, tuple((*it.data.items(), it.objects, it.variables) for it in definitions)
 
 
 def _definition(
@@ -73,12 +76,14 @@ def _definition(
     )
     own = [*(it.file for it in parts), *(key.file for key in keys)]
     own += (it for path in list(own) for it in catalog.files.amendments.of(path))
-    files = tuple(dict.fromkeys([*own, *(path for it in parts for path in it.other_files)]))
     definition = GitDefinition(
         tuple(clusters),
         keys,
-        files,
+        _distinct([own, *(it.other_files for it in parts)]),
         copy_from=str(copy[0]) if (copy := setting_in_force(chain, "copy_from")) else None,
+        substitute_from=_distinct(it.steering.substitute_from or () for it in parts),
+        objects=_distinct(it.objects for it in parts),
+        variables=_distinct(it.variables for it in parts),
         depends_on_labels=len(chain) > 1
         and any(it.fanned and it.definition.placement.namespace_selector for it in chain),
     )
@@ -86,3 +91,7 @@ def _definition(
         return definition
     paths = {*own, *map(catalog.snapshot.real_file, own)}
     return replace(definition, last_commit=next(iter(catalog.snapshot.commits(paths)), None))
+
+
+def _distinct(groups: Iterable[Iterable[T]]) -> tuple[T, ...]:
+    return tuple(dict.fromkeys(item for group in groups for item in group))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from reconciler.model.change import NEEDS_ATTENTION, Change
-from reconciler.model.report import ClusterReport, ClusterState, Report
+from reconciler.model.report import ClusterState, Report
 from reconciler.model.rollout import WaveReport
 from reconciler.report import grouping
 from reconciler.report.page import marks
@@ -26,7 +26,7 @@ class Cause(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class Attention:
     waves: list[WaveReport]
-    unreachable: list[ClusterReport]
+    unreachable: list[tuple[str | None, list[str]]]  # Clusters by reason, commonest first.
     notices: list[grouping.Notice]
     causes: Window[Cause]
 
@@ -57,7 +57,15 @@ def needing_attention(
     causes.sort(key=lambda it: marks.RANK[it.changes[0].action])
     return Attention(
         [wave for wave in report.waves if wave.has_failed or wave.commands],
-        [it for it in report.clusters if it.state is ClusterState.UNREACHABLE],
+        _unreachable(report),
         grouping.notices(report),
         window(causes, query.troubles, _PAGE_SIZE),
     )
+
+
+def _unreachable(report: Report) -> list[tuple[str | None, list[str]]]:
+    by_reason: dict[str | None, list[str]] = {}
+    for cluster in report.clusters:
+        if cluster.state is ClusterState.UNREACHABLE:
+            by_reason.setdefault(cluster.reason, []).append(cluster.name)
+    return sorted(by_reason.items(), key=lambda it: -len(it[1]))

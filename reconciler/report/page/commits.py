@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from reconciler.model.commit import Commit
+from reconciler.report.page.state import FleetState
 from reconciler.report.page.summary import ClusterSummary, SyncStatus
 
 _NEWEST = 20
@@ -12,9 +12,9 @@ _NEWEST = 20
 class CommitGraph:
     """The commits that the daemon has read. Any other is known by its id alone."""
 
-    def __init__(self, commits: Sequence[Commit], unrelated: frozenset[str]) -> None:
-        self._unrelated = unrelated
-        self.by_id = {commit.id: commit for commit in commits}
+    def __init__(self, state: FleetState) -> None:
+        self._unrelated, self.removed = state.unrelated, state.removed
+        self.by_id = {commit.id: commit for commit in state.commits}
         self._ancestors: dict[str, set[str]] = {}
 
     def ancestors(self, revision: str) -> set[str]:
@@ -26,23 +26,27 @@ class CommitGraph:
                     found.update(commit.parents)
         return self._ancestors[revision]
 
-    def brought(self, previous: str | None, revision: str) -> list[str]:
+    def brought(self, previous: str, revision: str) -> list[str]:
         """Returns the commits that may explain a move's changes, newest first."""
-        if previous is None or previous not in self.ancestors(revision):
+        if previous not in self.ancestors(revision):
             return [revision]
         new = self.ancestors(revision) - self.ancestors(previous) - self._unrelated
         return [it for it in self.by_id if it in new] or [revision]
 
-    def goes_back(self, previous: str | None, revision: str) -> bool:
-        return (
-            previous is not None and previous != revision and revision in self.ancestors(previous)
-        )
+    def may_be_rewritten(self, previous: str, revision: str) -> bool:
+        """Whether the log has the past of `revision`, and `previous` is not in it."""
+        commit = self.by_id.get(revision)
+        return bool(commit and commit.parents) and previous not in self.ancestors(revision)
+
+    def goes_back(self, previous: str, revision: str) -> bool:
+        return previous != revision and revision in self.ancestors(previous)
 
 
 @dataclass(frozen=True, slots=True)
 class Reach:
     revision: str
-    at: list[str]  # The clusters that are at this very commit.
+    at: list[str]  # The clusters that are at this very commit, or were when last seen.
+    is_seen: bool  # Whether any of those can be read.
     reached: int  # The clusters that are at it or after it, and can be read.
     incomplete: int  # Of those, the ones with a hold, a failure or a pending write.
     unknown: int  # The other clusters that had it when they were last seen.
@@ -67,6 +71,7 @@ def commit_reach(
         ]
         seen = [it for it in having if it.is_known]
         incomplete = sum(bool(it.pending) or it.status is SyncStatus.DEGRADED for it in seen)
-        at_it = sorted(it.name for it in by_revision.get(revision, ()))
-        rows.append(Reach(revision, at_it, len(seen), incomplete, len(having) - len(seen)))
+        at_it = by_revision.get(revision, ())
+        names, is_seen = sorted(it.name for it in at_it), any(it.is_known for it in at_it)
+        rows.append(Reach(revision, names, is_seen, len(seen), incomplete, len(having) - len(seen)))
     return rows

@@ -1,6 +1,7 @@
 """Turns messages, names and times into what a template prints. Nothing here is escaped."""
 
 import re
+import shlex
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal, NamedTuple
@@ -18,9 +19,9 @@ class Piece(NamedTuple):
 
 
 def pieces(message: str) -> list[Piece]:
-    """Splits a message at its backticks. If one has no partner, all of it is text."""
+    """Splits a message at its backticks. If they do not pair up, all of it is text."""
     parts = message.split("`")
-    if len(parts) % 2 == 0:
+    if len(parts) % 2 == 0 or any(map(_is_cut_command, parts[1::2])):
         return [Piece("text", message)]
     return [
         Piece(_kind_of_code(part) if index % 2 else "text", part)
@@ -29,8 +30,21 @@ def pieces(message: str) -> list[Piece]:
 
 
 def _kind_of_code(code: str) -> Literal["code", "command"]:
-    program, _, arguments = code.partition(" ")
-    return "command" if program in _PROGRAMS and arguments else "code"
+    """`sops edit` only names a command, and would not run as it is. `reconcile fold` would."""
+    program, *arguments = code.split(" ")
+    least = 1 if program == "reconcile" else 2
+    return "command" if program in _PROGRAMS and len(arguments) >= least else "code"
+
+
+def _is_cut_command(code: str) -> bool:
+    """A backtick in a quoted file name would end the command that is offered for copying."""
+    if _kind_of_code(code) != "command":
+        return False
+    try:
+        shlex.split(code)
+    except ValueError:
+        return True
+    return False
 
 
 def with_time_left(reason: str, now: datetime) -> str:

@@ -18,6 +18,8 @@ _MERGE_FROM = 4
 class Trigger(StrEnum):
     COMMIT = "commit"
     ROLLBACK = "rollback"
+    FORCE_PUSH = "force-push"  # The writes may undo a removed commit, whatever the new one did.
+    JUMP = "jump"  # From a commit that the log lacks: it was removed, or is very old.
     REPAIR = "repair"
     START = "start"  # A cluster's first pass in this process. Any earlier commit may be the cause.
     OTHER = "other"  # No new commit: a copy's source changed, say, or a hold was lifted.
@@ -52,8 +54,12 @@ def origin_of(item: RecentChange, graph: CommitGraph) -> Origin:
         return Origin(Trigger.OTHER, commits)
     if previous is None:
         return Origin(Trigger.START, commits)
+    if previous in graph.removed:
+        return Origin(Trigger.FORCE_PUSH, commits)
     if graph.goes_back(previous, revision):
         return Origin(Trigger.ROLLBACK, commits)
+    if graph.may_be_rewritten(previous, revision):
+        return Origin(Trigger.JUMP, commits)
     return Origin(Trigger.COMMIT, tuple(graph.brought(previous, revision)))
 
 

@@ -23,7 +23,7 @@ from reconciler.report.page.summary import summarise
 def render_page(state: FleetState, query_string: str, now: datetime) -> str:
     """The whole page, for a request's raw query string. Its size does not grow with the Secrets."""
     report, query = state.report, Query.parse(query_string)
-    clusters, graph = summarise(report), CommitGraph(state.commits, state.unrelated)
+    clusters, graph = summarise(report), CommitGraph(state)
     template = _environment().get_template("page.html")
     return template.render(
         state=state,

@@ -49,6 +49,9 @@ class GitDefinition:
     files: tuple[str, ...]
     last_commit: Commit | None = None  # To the files that hold it and its values, if known.
     copy_from: str | None = None
+    substitute_from: tuple[str, ...] = ()  # The Secrets that its `${KEY}` references are read from.
+    objects: tuple[str, ...] = ()  # The chain of Flux or Argo CD objects that leads to it.
+    variables: tuple[tuple[str, str], ...] = ()  # Flux's, each with its source.
     depends_on_labels: bool = False  # Of the namespace, which were assumed to match.
 
 
@@ -84,4 +87,5 @@ class FleetState:
     has_replicas: bool = False  # If so, `recent` lacks the writes of the others.
     commits: Sequence[Commit] = ()  # The newest of the ref, each before its parents.
     unrelated: frozenset[str] = frozenset()  # Those of `commits` that changed no Secret's files.
+    removed: frozenset[str] = frozenset()  # Fetched earlier, and since force-pushed away.
     details: SecretDetails | None = None  # Of the Secret that the query opens.

@@ -35,10 +35,10 @@ class Site:
     def _answer(self, environ, start_response):
         files = {PREFIX + path: asset for path, asset in assets().items()}
         status, kind, body = "200 OK", "text/html; charset=utf-8", b""
-        if self.state is None:
+        if (state := self.state) is None:
             status = "503 Service Unavailable"
         elif environ["PATH_INFO"] == f"{PREFIX}/":
-            body = render_page(self.state, environ["QUERY_STRING"], NOON).encode()
+            body = render_page(state, environ["QUERY_STRING"], NOON).encode()
         elif environ["PATH_INFO"] in files:
             kind, body = files[environ["PATH_INFO"]]
         else:

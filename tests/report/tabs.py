@@ -14,7 +14,6 @@ def strict_tab(browser, is_own):
     with browser.new_context(permissions=["clipboard-read", "clipboard-write"]) as context:
         tab = context.new_page()
         tab.set_default_timeout(60_000)
-        tab.clock.install()
         tab.on("pageerror", lambda error: faults.append(error.message))
         tab.on("console", lambda line: "Policy" in line.text and faults.append(line.text))
         tab.on("request", lambda sent: is_own(sent.url) or faults.append(sent.url))
@@ -23,8 +22,8 @@ def strict_tab(browser, is_own):
 
 
 def let_it_refresh(page):
-    """Saves time only: the page's clock also runs by itself."""
-    page.clock.fast_forward(30_000)
+    """As when its tab is shown again. A jump of the clock would time out a running refresh."""
+    page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
 
 
 def row_names(page):

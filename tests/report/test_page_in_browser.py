@@ -135,10 +135,11 @@ def test_a_copied_command_stays_selected_and_focused_as_its_hold_moves(page, sit
 
 
 def test_it_says_when_the_daemon_stops_answering_and_recovers(page, site):
+    page.clock.install()
     page.goto(site.url)
     alert = page.get_by_role("alert")
     site.state = None
-    let_it_refresh(page)
+    page.clock.fast_forward(5000)  # Saves time only: the clock also runs by itself.
     expect(alert).to_contain_text("not answering (HTTP 503)")
     expect(row_names(page)).to_have_count(10)
 
@@ -261,6 +262,8 @@ def test_users_text_stays_text_in_waves_commits_and_details(page, site):
     commit = Commit(COMMIT, (), text, NOON, text)
     wave = WaveReport(text, COMMIT, WaveState.FAILED, text, (text,), (WaveCommand(text, text),))
     definition = GitDefinition((text,), (Key(text, text, NOON),), (f"{text}2",), commit, text)
+    definition = replace(definition, substitute_from=(text,), objects=(text,))
+    definition = replace(definition, variables=((text, text),))
     live = LiveSecret(text, (text,), (Workload(text, (text,), False, text),), text)
     details = SecretDetails(Lookup([definition]), {text: Lookup(live), "b": Lookup(error=text)})
     subject = report(cluster(text, change("app/db")), rollout=RolloutReport((wave,)))
@@ -270,3 +273,10 @@ def test_users_text_stays_text_in_waves_commits_and_details(page, site):
     expect(page.locator(".subject")).to_have_text([printable(text)] * 3)
     assert page.locator("main :is(img, script)").count() == 0
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+
+def test_a_right_to_left_author_does_not_take_the_commits_age_along(page, site):
+    site.state = FleetState(varied(), commits=[Commit(COMMIT, (), "שרה", NOON, "תיקון")])
+    page.goto(site.url)
+    # A line of text that the browser reorders has more than one box.
+    assert page.locator(".byline time").evaluate("time => time.getClientRects().length") == 1

@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 from sandbox.kubelet import create_workload
 from sandbox.process import eventually
 from tests.daemon.scenario import Scenario, swap_in
+from tests.follow.repos import flux_object, write
 from tests.report.tabs import let_it_refresh, row_names, strict_tab
 
 pytestmark = pytest.mark.browser
@@ -61,6 +62,15 @@ def test_each_change_names_the_commit_that_made_it(page, scenario, project):
     expect(page.locator("#commits .revision")).to_contain_text([head, second, readme, first])
     expect(page.locator("#commits .reach")).to_have_text(["reached 1 of 1"] * 5)
 
+    scenario.define("bad")
+    bad = push(scenario, "Rotate wrongly")
+    project.git("reset", "--hard", head)
+    push(scenario, "Nothing to commit")
+    let_it_refresh(page)
+    expect(page.locator(".batch > p")).to_contain_text(
+        [f"After a force-push, at {head} Reword the README", f"{bad} removed by a force-push"]
+    )
+
 
 def test_a_large_rotation_is_grouped_and_follows_the_filter(page, scenario, project, cluster2):
     def define(value):
@@ -85,18 +95,26 @@ def test_a_large_rotation_is_grouped_and_follows_the_filter(page, scenario, proj
 def test_a_healthy_secret_shows_all_but_its_values(page, scenario, project, cluster):
     certificate = cluster.authority.issue()[0].read_text()
     project.remove("db.yaml")
-    project.configure(layers=[{"path": "base"}, {"path": "prod"}])
+    flux = {"path": "cluster", "follow": "flux"}
+    project.configure(layers=[{"path": "base"}, {"path": "prod"}, flux])
+    variables = {"substituteFrom": [{"kind": "Secret", "name": "vars"}]}
+    delivery = flux_object("mail", namespace=project.namespace, postBuild=variables)
+    write(project, "cluster/apps.yaml", delivery)
+    write(project, "apps/mail/smtp.yaml", project.secret("smtp", {"password": "${TOKEN}"}))
+    derived = {"secret-reconciler/substitute-from": "db"}
+    project.write("base/url.yaml", project.secret("url", {"u": "${password}"}, annotations=derived))
     project.write("base/db.yaml", project.secret("db", {"ca.crt": certificate, "password": "old"}))
     project.write("prod/db.yaml", project.secret("db", {"password": "the-value"}))
     commit = project.commit("Define the database")[:12]
     project.write_plain("README.md", "Hello")
+    cluster.create_secret(project.namespace, "vars", {"TOKEN": "the-value"})
     project.apply()  # So the daemon itself writes nothing.
     create_workload(cluster, project.namespace, "web", "db")
     cluster.create_secret(project.namespace, "foreign", {"hidden-key": "x"})
     daemon = scenario.start()
 
     page.goto(daemon.url())
-    row_names(page).click()
+    row_names(page).filter(has_text="/db").click()
     opened = page.locator("#opened")
     expect(opened.locator(".keys li")).to_have_text(
         [re.compile(r"ca\.crt\s*base/db\.yaml · expires \d{4}-"), "passwordprod/db.yaml"]
@@ -106,6 +124,15 @@ def test_a_healthy_secret_shows_all_but_its_values(page, scenario, project, clus
     expect(opened).to_contain_text("Deployment/webby envFrom")
     for value in ("the-value", base64.b64encode(b"the-value").decode(), certificate.split("\n")[1]):
         assert value not in page.content()
+
+    for name, source in (
+        ("url", "References in its values are filled from db."),
+        ("smtp", f"layer cluster → Kustomization {project.namespace}/mail"),
+    ):
+        page.goto(f"{daemon.url()}/?secret={project.namespace}/{name}")
+        expect(opened).to_contain_text(source)
+        assert "the-value" not in page.content()
+    expect(opened).to_contain_text(re.compile(r"The variable TOKEN comes from .*/vars"))
 
     page.goto(f"{daemon.url()}/?secret={project.namespace}/foreign")
     expect(opened).to_contain_text("No cluster reports this Secret")

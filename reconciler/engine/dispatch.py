@@ -8,7 +8,6 @@ import threading
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from math import inf
@@ -129,12 +128,14 @@ class Dispatcher:
     ) -> dict[SecretId, Step | None]:
         """Returns the outcomes. If one is missing, `on_late` gets it, or a later pass redoes it."""
         run = _Run(act, on_late)
-        with distant_clusters.taking_part() if self._is_distant else nullcontext(), self._changed:
+        with distant_clusters.taking_part() as keep_share, self._changed:
+            keep_share(self._is_distant)
             for step in steps:
                 self._seen.add(secret := step.change.id)
                 if secret not in self._jobs:
                     run.queues.setdefault(secret.namespace, deque()).append(step)
-            while self._start_jobs(run, pool) or self._should_wait(run):
+            while (is_prompt := self._start_jobs(run, pool)) or self._should_wait(run):
+                keep_share(is_prompt and self._is_distant)  # A silent cluster needs none.
                 self._changed.wait(0.1)
             for job in self._jobs.values():
                 if job.run is run and self.background:

@@ -61,3 +61,11 @@ def test_a_cluster_keeps_to_its_share_and_gets_more_when_the_others_end():
             assert len(sent) == 2
             others.close()
             eventually(lambda: len(sent) > 2)
+
+
+def test_silent_clusters_leave_their_share_to_the_others(monkeypatch):
+    monkeypatch.setattr(dispatch, "_SLOW_SECONDS", 0)
+    whole = fair_share.distant_clusters.each
+    with unanswered(3) as sent:
+        eventually(lambda: len(set(sent)) == 3)
+        eventually(lambda: fair_share.distant_clusters.each == whole)

@@ -42,6 +42,7 @@ def with_holds(
     pasts = catalog.versions.pasts(shapes)
     held = list(_held_by_unread(catalog, layers, at_risk.risks))
     held += _held_by_stubs(catalog, layers, at_risk.risks)
+    held += _held_by_duplicates(desired, catalog, layers, at_risk.risks)
     held += _held_without_history(layers, shapes, pasts, at_risk.risks)
     held += held_by_deleted_files(desired, catalog, layers, at_risk.risks, compose)
     warnings = []
@@ -226,6 +227,26 @@ def _held_by_stubs(
                 )
                 if not has_moved and found.may_define(secret, risks[secret].objects, layer):
                     yield secret, found.problem
+
+
+def _held_by_duplicates(
+    desired: Desired, catalog: Catalog, layers: Sequence[Layer], risks: Mapping[SecretId, Risk]
+) -> Iterator[tuple[SecretId, Problem]]:
+    """`cp` or `sops encrypt A > B` with the wrong target leaves one Secret twice, and one gone."""
+    names = {it.secret for it in desired.problems if it.code is Code.DUPLICATE and it.secret}
+    message = (
+        "it no longer defines the Secret {}, and repeats another file's Secret, so it may have "
+        "been overwritten; restore it from git's history, or remove the duplicate"
+    )
+    for layer in layers if names else ():
+        if not (losing := [it for it, risk in risks.items() if layer.path in risk.lost_layers]):
+            continue
+        paths = frozenset(path for name in names for path in _files_of(layer.contents, name))
+        find = partial(catalog.versions.overwritten_names, paths)
+        for path, earlier in sorted(catalog.cached((Code.DUPLICATE, paths), find).items()):
+            for secret in losing:
+                if secret.name in earlier:
+                    yield secret, Problem(path, message.format(secret.name))
 
 
 def _held_by_unread(

@@ -10,14 +10,16 @@ from functools import cached_property, partial
 
 from reconciler.definitions.catalog import Catalog, Layer
 from reconciler.definitions.contents import Contents, Definition
+from reconciler.definitions.detect import EXTENSIONS
 from reconciler.definitions.earlier import earlier, newest_changes
 from reconciler.definitions.emptied_layers import EmptiedLayers
 from reconciler.definitions.files import join
 from reconciler.definitions.placement import ClusterLayers, Namespaces
+from reconciler.definitions.versions import secret_names
 from reconciler.model.identity import SecretId
 from reconciler.model.marks import keep_marks
 from reconciler.model.observed import Live
-from reconciler.model.snapshot import HistoryEnds
+from reconciler.model.snapshot import UNKNOWN_BLOB, HistoryEnds
 from reconciler.model.target import Target
 from reconciler.model.wanted import Departure, Desired, ReadVariables, Wanted
 
@@ -94,7 +96,17 @@ class Departures:
             files = self._catalog(back - 1).snapshot.entries
             dropped = {it: path for it, path in dropped.items() if it in since or path not in files}
         left_none = not (is_broken or any(layer.contents.definitions for layer in after.layers))
-        return Departure(frozenset(dropped), frozenset(since), left_none=left_none)
+        return Departure(
+            frozenset(dropped),
+            frozenset(since),
+            left_none=left_none,
+            is_uncommitted=back == 1 and self.catalog.snapshot.revision is None,
+            successors=frozenset([*self._added_by(back), *dropped.values()]),
+        )
+
+    def _added_by(self, back: int) -> list[str]:
+        changes = newest_changes(self.catalog, back)[-1]
+        return [path for path, (old, new) in changes.items() if new and old in (None, UNKNOWN_BLOB)]
 
     def _from_layer(self, back: int, layer: str, definitions: list[Definition]) -> Departure:
         catalog, old = self.catalog, self._catalog(back).snapshot.entries
@@ -102,10 +114,29 @@ class Departures:
         blobs = {old[it.file].blob for it in definitions if it.file in old}
         new_paths = catalog.cached((_new_paths, back), partial(_new_paths, catalog, back))
         is_stray = self._emptied_layers.is_stray
-        strays = (path for blob in blobs for path in new_paths.get(blob, ()) if is_stray(path))
+        strays = [path for blob in blobs for path in new_paths.get(blob, ()) if is_stray(path)]
+        # The file may have been edited or encrypted again, on the way or since.
+        by_name = catalog.cached((self.target.name, _new_paths, back), partial(self._strays, back))
+        strays += by_name.get(definitions[0].name, ())
         after = self._catalog(back - 1)
         has_vanished = after.cached((Departures, folder), lambda: not after.files.below(folder))
         return Departure(with_layer=has_vanished, moved_to=min(strays, default=None))
+
+    def _strays(self, back: int) -> dict[str, list[str]]:
+        """Returns, by the names of their Secrets, the files that it added outside all layers."""
+        entries, is_stray = self.catalog.snapshot.entries, self._emptied_layers.is_stray
+        paths = [
+            it
+            for it in self._added_by(back)
+            if it in entries and is_stray(it)
+            # `mv` to a folder that does not exist makes a file of that name.
+            if it.endswith(EXTENSIONS) or "." not in it.rpartition("/")[2]
+        ]
+        found: dict[str, list[str]] = {}
+        for path, raw in self.catalog.files.each(paths):
+            for name in secret_names(raw):
+                found.setdefault(name, []).append(path)
+        return found
 
     @cached_property
     def _emptied_layers(self) -> EmptiedLayers:

@@ -46,6 +46,11 @@ def is_blank(text: str) -> bool:
     return _BLANK.match(text.replace("\r\n", "\n")) is not None
 
 
+def is_blank_on_purpose(text: str) -> bool:
+    """Whether it has only a comment or `{}`, which a command that fails does not leave."""
+    return is_blank(text) and ENVELOPE not in text and text.lstrip("-\r\n ").startswith(("#", "{}"))
+
+
 def shape_of(text: str) -> Shape:
     if is_blank(text):
         return Shape.BLANK

@@ -9,7 +9,7 @@ from reconciler.definitions import detect
 from reconciler.definitions.catalog import Catalog, Layer
 from reconciler.definitions.contents import Claim, Contents
 from reconciler.definitions.ignored import is_kustomization
-from reconciler.definitions.truncation import Shape, shape_of
+from reconciler.definitions.truncation import Shape, is_blank_on_purpose, shape_of
 from reconciler.definitions.versions import stem
 from reconciler.model.errors import Problem, Unreadable
 from reconciler.model.identity import SecretId
@@ -99,7 +99,13 @@ def replaced_by_stubs(
         "restore that file, or delete this one if its Secrets are meant to go"
     )
     found = []
-    for path, deleted in sorted(catalog.versions.deleted_for(stubs).items()):
+    deleted_for = catalog.versions.deleted_for(stubs, through_renames=True)
+    texts = {path: detect.loose_text(raw) for path, raw in catalog.files.each(list(deleted_for))}
+    for path in sorted(deleted_for):
+        deleted = deleted_for[path]
+        if is_blank_on_purpose(texts.get(path, "")):  # It still counts if it was empty at first.
+            blob = catalog.snapshot.entries[path].blob
+            deleted = [it for it in deleted if it.successor != blob or stem(it.path) == stem(path)]
         own = {it.name for it in contents.definitions if it.file == path}
         contents_of = catalog.snapshot.read_blobs({it.blob for it in deleted}) if deleted else {}
         for file in deleted:

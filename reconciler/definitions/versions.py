@@ -33,6 +33,7 @@ class Deleted(NamedTuple):
     path: str
     blob: str
     age: int  # In commits.
+    successor: str = ""  # The blob that the file which took its place had at first.
 
 
 class Past(NamedTuple):
@@ -113,29 +114,53 @@ class Versions:
                     break
         return deleted
 
-    def deleted_for(self, paths: Collection[str]) -> dict[str, list[Deleted]]:
+    def deleted_for(
+        self, paths: Collection[str], *, through_renames: bool = False
+    ) -> dict[str, list[Deleted]]:
         """For each of these paths, the manifests that were deleted by the commit that added it."""
         files, snapshot = self._files, self._files.snapshot
-        waiting = {it for it in paths if files.recall(it, _ADDED_ALONE) is None}
+        # By the path that the file had at this point.
+        waiting = {it: it for it in paths if files.recall(it, _ADDED_ALONE) is None}
         found, has_failed = dict[str, list[Deleted]](), False
         with self._lock:
             try:
                 for age, changes in enumerate(snapshot.changes(False) if waiting else ()):
-                    added = {it for it in waiting.intersection(changes) if _is_new(changes[it][0])}
+                    added = {it for it in changes if it in waiting and _is_new(changes[it][0])}
                     deleted = [
                         Deleted(path, old, age)
                         for path, (old, new) in (changes.items() if added else ())
                         if old and old != UNKNOWN_BLOB and new is None
                         if _is_manifest(path) and path not in snapshot.entries
                     ]
-                    found |= dict.fromkeys(added if deleted else (), deleted)
-                    if not (waiting := waiting - added):
+                    for then in sorted(added):
+                        path, blob = waiting.pop(then), changes[then][1] or ""
+                        for it in deleted:
+                            found.setdefault(path, []).append(it._replace(successor=blob))
+                            if through_renames and it.blob == blob:
+                                waiting.setdefault(it.path, path)
+                    if not waiting:
                         break
             except HistoryEnds as end:
                 has_failed = bool(str(end))
         for path in () if has_failed or not snapshot.revision else set(paths) - found.keys():
             files.remember(path, _ADDED_ALONE, True)
         return found
+
+    def overwritten_names(self, paths: Collection[str]) -> dict[str, list[str]]:
+        """For each of these files, the names of the Secrets that it had before its last change."""
+        snapshot, blobs = self._files.snapshot, dict[str, str | None]()
+        with self._lock, suppress(HistoryEnds):
+            for changes in snapshot.changes(False) if paths else ():
+                blobs = {it: changes[it][0] for it in paths if it in changes} | blobs
+                if len(blobs) == len(paths):
+                    break
+        old = {path: it for path, it in blobs.items() if it and it != UNKNOWN_BLOB}
+        read = snapshot.read_blobs(set(old.values())) if old else {}
+        return {
+            path: secret_names(raw)
+            for path, it in old.items()
+            if isinstance(raw := read[it], bytes)
+        }
 
     def removals(self, names: Collection[str], commits: Sequence[Changes]) -> dict[str, int]:
         """In which of the newest `commits` each name last left a `name:` field, if in any."""
@@ -155,7 +180,7 @@ class Versions:
             return frozenset()
         blobs = {it for pair in pairs.values() for it in pair if it and it != UNKNOWN_BLOB}
         names: dict[str | None, list[str]] = {
-            blob: _secret_names(raw)
+            blob: secret_names(raw)
             for blob, raw in self._files.snapshot.read_blobs(blobs).items()
             if isinstance(raw, bytes)
         }
@@ -163,7 +188,7 @@ class Versions:
         after = Counter(name for _, new in pairs.values() for name in names.get(new, ()))
         uncommitted = [path for path, (_, new) in pairs.items() if new and new not in names]
         for _, raw in self._files.each(uncommitted):
-            after.update(_secret_names(raw))
+            after.update(secret_names(raw))
         return frozenset(before - after)
 
     def _look_up(self, shapes: Mapping[str, Shape]) -> dict[str, Past]:
@@ -276,7 +301,7 @@ class _Renames:
         return origin or self._by_stem.get(stem(path)) or path
 
 
-def _secret_names(raw: bytes) -> list[str]:
+def secret_names(raw: bytes) -> list[str]:
     text = loose_text(raw)
     return _NAME_FIELD.findall(text) if text_shows_secret(text) or "secretGenerator" in text else []
 

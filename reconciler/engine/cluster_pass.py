@@ -162,7 +162,7 @@ class _Pass:
         names = {step.change.id.name for step in self._having([Action.DELETE])}
         view = self.fleet_state.view(self.name, progress, names, self.context)
         leaving = (step.live for step in self._having([Action.DELETE]) if step.live)
-        destinations = Destinations(self.name, progress, self.fleet_state, self.context)
+        destinations = Destinations(self.policy, progress, self.fleet_state, self.context)
         view = replace(view, awaited=destinations.awaited(filter(view.has_arrived, leaving)))
         others, failed = unmanaged_dependents(self.cache, self._having(DELETIONS), self.steps)
         if others:

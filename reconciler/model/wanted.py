@@ -153,6 +153,9 @@ class Departure(NamedTuple):
     dropped: frozenset[SecretId] = frozenset()  # All that it would delete from the cluster.
     dropped_since: frozenset[SecretId] = frozenset()  # By it or a later one, and not restored.
     left_none: bool = False  # It left the cluster with no definition at all.
+    is_uncommitted: bool = False  # Then undoing a part of it leaves no trace of the rest.
+    # The files that it added, and those that it dropped a Secret from. A move goes to one of them.
+    successors: frozenset[str] = frozenset()
     with_layer: bool = False  # The layer's whole folder went.
     moved_to: str | None = None  # Where its file is now, if that is outside all layers.
 

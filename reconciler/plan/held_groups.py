@@ -146,8 +146,15 @@ def grown(steps: Collection[Step], desired: Desired, policy: Policy) -> dict[str
 def unrecorded(steps: Collection[Step], desired: Desired, policy: Policy) -> int:
     """Counts the held deletions whose group a later pass would find neither stored nor in git."""
     held = grown(steps, desired, policy).keys() - policy.held.keys()
+
+    def is_in_git(step: Step) -> bool:
+        if size_in_history(step, desired, policy) is None:
+            return False
+        found = policy.departure(step.change.id, "")
+        return bool(found and not found.is_uncommitted)
+
     return sum(
-        key_of(step.change.id) in held and size_in_history(step, desired, policy) is None
+        key_of(step.change.id) in held and not is_in_git(step)
         for step in steps
         if step.counts_as_deletion
     )

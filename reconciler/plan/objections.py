@@ -133,8 +133,9 @@ def to_emptied_source(wanted: Wanted, keys: NameChanges) -> Iterator[Objection]:
     blank = [key for key in keys.changed if key in copied and not wanted.data[key]]
     if blank or (keys.removed and not any(copied.values())):
         lacks = f"an empty value for {', '.join(blank)}" if blank else "no values"
-        remedy = "Restore the source. If it is meant to be empty, delete this copy."
-        yield Objection(Hold.UNREADABLE, f"its source {wanted.copy_of} has {lacks}", remedy)
+        reason = f"its source {wanted.copy_of} has {lacks}"
+        remedy = "Restore the source, or lift the hold if it is meant to be empty."
+        yield Objection(Hold.INCOMPLETE, reason, remedy, subject=reason)
 
 
 def to_destroying(keys: Collection[str]) -> Iterator[Objection]:

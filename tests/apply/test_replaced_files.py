@@ -255,6 +255,8 @@ def test_a_new_placeholder_does_not_hold_an_unrelated_deletion(project):
     project.apply()
     project.remove("prod/spare.yaml")
     project.write_plain("prod/new.yaml", yaml.dump(project.secret("new")) + "data:\n")
+    project.write_plain("prod/todo.yaml", "---\n# The team's Secrets go here.\n")
+    project.write_plain("prod/chart/values.yaml", "{}\n")
     assert (project.apply().exit_code, data(project, "spare")) == (0, None)
 
 
@@ -285,3 +287,28 @@ def test_a_cut_between_two_keys_meets_the_preview_and_the_ordinary_guards(projec
     project.cluster.create(jobs, {"metadata": {"name": "web"}, "spec": spec})
     assert project.apply().change("db")["hold"] == "in-use"
     assert data(project, "db") == {"a": "1", "password": "p"}
+
+
+def test_renaming_a_stub_or_writing_a_comment_in_it_keeps_the_hold(project):
+    layered(project)
+    project.apply()
+    before = state(project)
+    project.remove("prod/db.yaml")
+    project.write_plain("prod/storage.yaml", "")
+    project.commit()
+    project.git("mv", "prod/storage.yaml", "prod/team.yaml")
+    assert (project.apply().exit_code, state(project)) == (1, before)
+    project.write_plain("prod/team.yaml", "# Why is this empty?\n")
+    assert (project.apply().exit_code, state(project)) == (1, before)
+
+
+def test_a_file_that_is_overwritten_with_another_does_not_bring_back_the_base(project):
+    layered(project)
+    project.apply()
+    before = state(project)
+    project.write_plain("prod/db.yaml", project.read("prod/spare.yaml"))
+    assert (from_worktree(project).exit_code, state(project)) == (1, before)
+    assert "may have been overwritten" in project.apply().change("db")["reason"]
+    assert state(project) == before
+    project.remove("prod/db.yaml")
+    assert (project.apply().exit_code, data(project, "db")) == (0, {"password": "dev"})

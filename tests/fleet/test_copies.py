@@ -1,5 +1,7 @@
 """copy-from: a Secret whose data and type follow a live one."""
 
+import shlex
+
 import pytest
 
 from sandbox.client import unique
@@ -96,11 +98,27 @@ def test_a_source_that_is_emptied_does_not_empty_its_copies(project, cluster, so
     ]:
         cluster.edit_secret(namespace, "source", edit)
         change = project.apply().change("copy")
-        assert (change["hold"], cluster.data(namespace, "copy")) == ("unreadable", DATA)
+        assert (change["hold"], cluster.data(namespace, "copy")) == ("incomplete", DATA)
         assert reason in change["reason"]
-    assert "delete this copy" in change["remedy"]
     cluster.delete_secret(namespace, "copy")
     assert (project.apply().exit_code, cluster.data(namespace, "copy")) == (0, {})
+
+
+def test_a_value_that_is_meant_to_be_empty_reaches_a_copy_once_the_hold_is_lifted(
+    project, cluster, source
+):
+    namespace = project.namespace
+    define(project, "copy", copy_from=source)
+    project.apply()
+    cluster.edit_secret(namespace, "source", {"password": ""})
+    command = shlex.split(project.apply().change("copy")["commands"][0])[1:]
+    cluster.edit_secret(namespace, "source", {"username": ""})
+    assert (project.run(*command).exit_code != 0, cluster.data(namespace, "copy")) == (True, DATA)
+    cluster.edit_secret(namespace, "source", {"username": DATA["username"]})
+    assert project.run(*command).exit_code == 0
+    cluster.edit_secret(namespace, "source", {"username": "new"})
+    assert project.apply().exit_code == 0
+    assert cluster.data(namespace, "copy") == DATA | {"username": "new", "password": ""}
 
 
 def test_a_missing_or_unreachable_source_holds_its_copy_alone(project, cluster, cluster2):

@@ -166,3 +166,32 @@ def test_a_namesake_with_other_values_is_no_arrival(moving, destination, cluster
         destination.reset()
         moving.settle()
         assert moving.names() == set()
+
+
+@pytest.mark.parametrize("when", ["with the move", "after it"])
+def test_a_move_that_is_rotated_waits_for_its_new_file(moving, destination, cluster, when):
+    project = moving.project
+    project.git("stash", "--include-untracked")
+    moving.define("db", {"key": "staging"}, "one/staging", namespace=cluster.create_namespace())
+    moving.settle()
+    project.git("stash", "pop")
+    if when == "after it":
+        project.commit()
+    moving.define("db", NEW, folder="two")
+    refusing(moving, destination)
+    moving.held("db", "still-needed", "may be moving to two")
+    destination.reset()
+    moving.settle()
+    assert moving.names() == set()
+
+
+def test_a_deletion_does_not_wait_for_another_clusters_own_values(moving, destination, cluster):
+    moving.define("db", folder="one")
+    moving.define("db", NEW, folder="two")
+    moving.define("db", {"key": "staging"}, "one/staging", namespace=cluster.create_namespace())
+    moving.settle()
+    moving.drop("db", folder="one")
+    moving.define("db", {"key": "rotated"}, folder="two")
+    refusing(moving, destination)
+    moving.apply()
+    assert moving.names() == set()

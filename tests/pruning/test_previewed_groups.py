@@ -145,3 +145,51 @@ def test_an_override_that_is_moved_out_of_all_layers_does_not_bring_back_the_bas
     project.git("mv", "prod/c.yaml", "prdo/c.yaml")  # Only a rollback is held.
     overlaid.settle()
     assert overlaid.contents() == {"a": OLD, "b": NEW}
+
+
+def test_editing_an_override_that_is_outside_all_layers_does_not_bring_back_the_base(overlaid):
+    overlaid.drop("a", folder="prod")
+    for value in ("rotated on the way", "rotated afterwards"):
+        overlaid.define("a", {"key": value}, folder="prdo")
+        overlaid.held("a", "lost-layer", "to prdo/a.yaml, which is in no layer")
+    overlaid.project.remove("prdo")
+    overlaid.drop("b", folder="prod")
+    overlaid.define("unrelated", folder="examples")
+    overlaid.settle()
+    assert overlaid.contents() == {"a": OLD, "b": OLD, "c": NEW}
+
+
+def test_a_preview_of_uncommitted_deletions_warns_that_git_does_not_show_them(limited, project):
+    limited.abandon(*GROUP)
+    flags = ("--once", "--worktree", project.repo)
+    assert "a preview does not store" in project.run(*flags).stdout
+    assert "a preview does not store" not in limited.preview(*flags[1:]).stdout
+
+
+def test_small_deletions_do_not_add_up_however_they_are_merged(limited, project):
+    for name in "abcdefghpq":
+        limited.define(name)
+    limited.settle()
+    for name in "pq":
+        WAYS["protect"](limited, name)
+    limited.drop("p", "q")
+    limited.settle()
+    for names in ("ab", "cd", "ef", "gh"):
+        project.git("checkout", "--quiet", "-b", names, "main")
+        for name in names:
+            limited.drop(name)
+            project.commit()
+    project.git("checkout", "--quiet", "main")
+    limited.configure(source={"url": f"file://{project.repo}"})  # It is fetched shallowly.
+    project.git("merge", "--no-ff", "--no-edit", "ab")
+    limited.settle()
+    project.git("merge", "--squash", "cd")
+    limited.settle()
+    project.git("checkout", "--quiet", "ef")
+    project.git("merge", "--no-edit", "main")  # This commit drops four from its first parent.
+    project.git("checkout", "--quiet", "main")
+    project.git("merge", "--ff-only", "ef")
+    limited.settle()
+    project.git("merge", "--no-edit", "gh")
+    limited.settle()
+    assert limited.names() == {"p", "q"}

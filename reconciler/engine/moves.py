@@ -31,6 +31,7 @@ class Destinations:
     ) -> None:
         self._policy, self._cluster = policy, policy.target.name
         self._own, self._fleet, self._context = own, fleet, context
+        self._progress: dict[str, ClusterProgress | None] = {self._cluster: own}
 
     def awaited(self, secrets: Iterable[Live]) -> dict[SecretId, str]:
         """Returns one such place for each Secret that has not been applied in any of them."""
@@ -102,11 +103,11 @@ class Destinations:
                 yield target, False
 
     def _progress_of(self, cluster: Cluster) -> ClusterProgress | None:
-        if cluster.name == self._cluster:
-            return self._own
-        if cluster.state is not ClusterState.OK:
-            return None
-        return self._fleet.progress_of(cluster, self._cluster, self._context)
+        """Asks once, however many Secrets move there: the answer may take a list of Secrets."""
+        if cluster.name not in self._progress and cluster.state is ClusterState.OK:
+            found = self._fleet.progress_of(cluster, self._cluster, self._context)
+            self._progress[cluster.name] = found
+        return self._progress.get(cluster.name)
 
 
 def _has_values(digests: Mapping[str, bytes], data: Mapping[str, Value]) -> bool:

@@ -98,5 +98,5 @@ def test_a_program_for_the_first_release_moves_a_secret_between_clusters(project
     assert reconcile("one", db_in="two") == "delete"
     assert project.cluster.secret(project.namespace, "db") is None
     assert cluster2.data(project.namespace, "db") == {"key": "value"}
-    assert others.surveyed == ["two", "two"]
+    assert others.surveyed == ["two"] * 3  # The last pass also compares the values there.
     assert isinstance(others.published["one"], Standing)

@@ -29,6 +29,9 @@ _DEFINES_SECRETS = re.compile(
 _TOP_FIELD = re.compile(r"^(\w++):", re.MULTILINE)
 _OVERRIDING = ("patches", "components", "replacements", "transformers")
 _PATH = re.compile(r"[\w./-]++")
+_ERROR_MESSAGE = re.compile(
+    r"\s*+(?:\[\w++\]\s++)?+(?:error|erro|fatal|failed|could not|cannot|usage)\b", re.IGNORECASE
+)
 _FIRST_LINES = ("apiVersion: v1", "kind: Secret", "metadata:")
 
 
@@ -38,7 +41,7 @@ class Shape(IntEnum):
     COMPLETE = 0
     UNTERMINATED = 1  # It is not encrypted, and stops in a line or value, or an empty ConfigMap.
     VALUELESS = 2  # It ends with a Secret that sets metadata and no values.
-    STUB = 3  # It ends with the start of a Secret, which sets nothing.
+    STUB = 3  # It ends with the start of a Secret, which sets nothing, or is an error message.
     BLANK = 4  # It has only white space, comments, or an empty document.
 
 
@@ -56,7 +59,7 @@ def shape_of(text: str) -> Shape:
         return Shape.BLANK
     text = text.replace("\r\n", "\n")
     last = text[text.rfind("\n---") + 1 :].removeprefix("---")
-    if _ends_without_values(last):
+    if _ends_without_values(last) or (_ERROR_MESSAGE.match(text) and not has_objects(text)):
         return Shape.STUB
     if ENVELOPE in last:
         return Shape.COMPLETE  # Its MAC is verified, or it is refused for having none.

@@ -241,6 +241,7 @@ def test_a_stub_of_any_name_holds_what_the_same_commit_deleted(project):
     for path, text in {
         "prod/storage.yaml": "",
         "prod/team/storage.enc": "",
+        "prod/sealed.yaml": "Error: no matching creation rules found\n",
         "prod/storage.yml": whole[: whole.index("stringData")],
     }.items():
         project.write_plain(path, text)
@@ -257,6 +258,7 @@ def test_a_new_placeholder_does_not_hold_an_unrelated_deletion(project):
     project.write_plain("prod/new.yaml", yaml.dump(project.secret("new")) + "data:\n")
     project.write_plain("prod/todo.yaml", "---\n# The team's Secrets go here.\n")
     project.write_plain("prod/chart/values.yaml", "{}\n")
+    project.write_plain("prod/other/values.yaml", "errorPages: true\n")
     assert (project.apply().exit_code, data(project, "spare")) == (0, None)
 
 

@@ -90,7 +90,8 @@ def test_a_recreate_is_finished_whatever_else_stops_the_writes(frozen, proxy, ev
     with frozen.cluster.watch(frozen.namespace) as watcher:
         frozen.start()
         frozen.await_data("db", NEW)
-        assert watcher.history("db") == [None, NEW]
+        # The next pass removes the restart token, and may have done so by now.
+        assert watcher.history("db") in ([None, NEW], [None, NEW, NEW])
 
 
 def test_a_kill_in_the_gap_loses_neither_the_restart_nor_others_metadata(frozen, proxy):

@@ -35,6 +35,7 @@ ALIASES = {
         "Interest": "reconciler.engine.cluster_state:WatchTarget",
     },
     "reconciler.engine.sources": {"SourceReader": "reconciler.engine.copy_sources:SourceReader"},
+    "reconciler.source.worktree": {"behind_upstream": "reconciler.source.upstream:behind_upstream"},
 }
 
 # By module: each class or function whose old keywords still work, and its renamed attributes.

@@ -164,9 +164,10 @@ def _behind_upstream(config: Config, options: Options) -> str | None:
     folder = inputs.checkout_of(config, options)
     if folder is None or options.ref:
         return None
-    from reconciler.source.worktree import behind_upstream
+    from reconciler.source.upstream import behind_upstream
 
-    return behind_upstream(folder, config.settings.source)
+    source = config.settings.source
+    return behind_upstream(folder, source, (not options.worktree and source.ref) or "HEAD")
 
 
 @contextmanager

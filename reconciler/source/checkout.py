@@ -1,6 +1,7 @@
 """What git knows about the checkout around a folder."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -58,6 +59,12 @@ class Checkout:
 
     def line(self, *arguments: str) -> str:
         return os.fsdecode(self.git(*arguments)).strip()
+
+    def origin(self) -> str | None:
+        """Returns the URL that it was cloned from."""
+        with suppress(SourceError):
+            return self.line("config", "--get", "remote.origin.url")
+        return None
 
     def index(self) -> Index:
         tracked = set()

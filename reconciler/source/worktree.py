@@ -2,13 +2,13 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
 from itertools import chain
 from pathlib import Path
 
-from reconciler.config.source import AuthSettings, SourceSettings
+from reconciler.config.source import SourceSettings
 from reconciler.model.errors import SourceError
 from reconciler.model.snapshot import Snapshot
 from reconciler.source.changes import commit_changes, worktree_changes
@@ -18,9 +18,7 @@ from reconciler.source.ignoring import Ignore
 from reconciler.source.listing import Listing, path_text
 from reconciler.source.process import CommandFailed, Runner
 from reconciler.source.refs import Ref
-from reconciler.source.remote import Remote
 
-_UPSTREAM_SECONDS = 5
 _MERGE_BASE_SECONDS = 120
 
 
@@ -35,13 +33,13 @@ def read_worktree(folder: Path, settings: SourceSettings) -> Snapshot:
         return listing.snapshot(None, disk.read)
     disk.fill(listing, index := checkout.index())
     on_disk = listing.snapshot(None, disk.read)
-    snapshot = replace(
+    return replace(
         on_disk,
         changes=lambda _: worktree_changes(checkout.objects, listing.files),
         read_blobs=checkout.objects.read,
         read_ignored=lambda it: chain(on_disk.read_ignored(it), disk.read_ignored(index, it)),
+        origin=cache(checkout.origin),
     )
-    return _with_origin(snapshot, checkout)
 
 
 @contextmanager
@@ -56,8 +54,11 @@ def read_revision(
         listing = _empty_listing(checkout.top, _real(folder), settings)
         objects.fill(listing, commit)
         snapshot = listing.snapshot(commit, objects.read, missing_ok=missing_ok)
-        snapshot = replace(snapshot, changes=lambda _: commit_changes(objects, commit))
-        yield _with_origin(snapshot, checkout)
+        yield replace(
+            snapshot,
+            changes=lambda _: commit_changes(objects, commit),
+            origin=cache(checkout.origin),
+        )
     finally:
         checkout.runner.cancel()
 
@@ -72,56 +73,6 @@ def merge_base(folder: Path, ref: str) -> str:
         raise SourceError(
             f"HEAD and {ref!r} share no commit; in a shallow clone, run `git fetch --unshallow`"
         ) from None
-
-
-def behind_upstream(folder: Path, settings: SourceSettings) -> str | None:
-    """Returns a message if the checked-out branch is behind its upstream, else None."""
-    checkout = Checkout.around(_real(folder), Runner(settings.timeout))
-    if checkout is None:
-        return None
-    fields = "%(HEAD) %(refname:short) %(upstream) %(upstream:remotename) %(upstream:remoteref)"
-    branches = checkout.line("for-each-ref", f"--format={fields}", "refs/heads").split("\n")
-    current = next((line.split(" ") for line in branches if line.startswith("*")), [])
-    if len(current) != 5 or not all(current):
-        return None
-    _, branch, tracking, remote, remote_ref = current
-    upstream = tracking.split("/", 2)[-1]
-    with suppress(CommandFailed):  # The tracking ref may be gone.
-        if count := int(checkout.line("rev-list", "--count", f"HEAD..{tracking}", "--")):
-            commits = "1 commit" if count == 1 else f"{count} commits"
-            return f"branch {branch!r} is {commits} behind {upstream!r}; run `git pull`"
-    tip = _remote_tip(checkout, remote, remote_ref, settings)
-    if tip is None:
-        return None
-    try:
-        checkout.git("merge-base", "--is-ancestor", tip, "HEAD")
-    except CommandFailed:
-        return f"branch {branch!r} lacks commit {tip[:12]} of {upstream!r}; run `git pull`"
-    return None
-
-
-def _remote_tip(checkout: Checkout, remote: str, ref: str, settings: SourceSettings) -> str | None:
-    with suppress(SourceError):
-        url = checkout.line("ls-remote", "--get-url", "--", remote)
-        # The credentials are for source.url, and the checkout may have come from elsewhere.
-        same = url.removesuffix(".git") == (settings.url or "").removesuffix(".git")
-        runner = Runner(min(settings.timeout, _UPSTREAM_SECONDS))
-        output = Remote(url, settings.auth if same else AuthSettings(), runner).run(
-            checkout.command("ls-remote", "--", remote, ref)
-        )
-        for line in os.fsdecode(output).split("\n"):
-            if line.endswith(f"\t{ref}"):
-                return line.split()[0]
-    return None
-
-
-def _with_origin(snapshot: Snapshot, checkout: Checkout) -> Snapshot:
-    def origin() -> str | None:
-        with suppress(SourceError):
-            return checkout.line("config", "--get", "remote.origin.url")
-        return None
-
-    return replace(snapshot, origin=cache(origin))
 
 
 def _real(folder: Path) -> Path:

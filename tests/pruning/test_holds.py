@@ -351,6 +351,21 @@ def test_a_checkout_that_is_behind_neither_writes_nor_deletes_until_the_printed_
     assert (scenario.data("anchor"), scenario.names()) == (OLD, set())
 
 
+@pytest.mark.parametrize("how", ["--detach", "--create=fix"])
+def test_a_checkout_with_no_upstream_does_not_undo_what_was_pushed_since(scenario, how):
+    project, behind = scenario.project, scenario.project.folder / "behind"
+    scenario.settle()
+    project.git("clone", "--quiet", ".", str(behind))
+    project.git("-C", str(behind), "switch", "--quiet", how)
+    scenario.define("anchor", NEW)
+    scenario.settle()
+    pull = "pull --no-rebase origin main"
+    scenario.held("anchor", "stale-source", f"`git {pull}`", "--worktree", behind)
+    project.git("-C", str(behind), *pull.split())
+    scenario.settle("--worktree", behind)
+    assert scenario.data("anchor") == NEW
+
+
 def test_unknown_lets_foreign_keys_go_with_their_secret_but_not_those_to_keep(scenario):
     unknown = {f"{PREFIX}prune-keys": "unknown", f"{PREFIX}keep-keys": "kept-*"}
     scenario.abandon("db", "cache", annotations=unknown)

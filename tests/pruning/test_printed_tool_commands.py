@@ -18,6 +18,7 @@ RUN_HERE = {
     "git fsck",
     "git log -p -- {}",
     "git pull",
+    "git pull --no-rebase origin {}",
     "git sparse-checkout disable",
     "kubectl get mutatingwebhookconfigurations,validatingwebhookconfigurations",
     "sops --ignore-mac --rotate --in-place",
@@ -96,6 +97,11 @@ def test_the_commands_for_a_clone_that_is_sparse_behind_or_shallow(scenario, pro
     project.commit()
     run_printed(project, applied_from(project, clone).stdout, "git pull", cwd=clone)
     assert (applied_from(project, clone).exit_code, scenario.data("db")) == (0, NEW)
+    project.git("-C", str(clone), "switch", "--quiet", "--detach")
+    scenario.define("db", OLD, folder="team")
+    scenario.settle()
+    run_printed(project, applied_from(project, clone).stdout, "git pull --no", cwd=clone)
+    assert (applied_from(project, clone).exit_code, scenario.data("db")) == (0, OLD)
 
     diff = ("diff", "--base", "origin/other", "--config", project.config)
     run_printed(project, project.run(*diff, cwd=clone).output, "git fetch", cwd=clone)

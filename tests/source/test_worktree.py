@@ -127,7 +127,32 @@ def test_a_branch_is_behind_whether_or_not_it_has_fetched(repo, clone):
     clone.git("fetch")
     assert "1 commit behind 'origin/main'" in behind_upstream(clone.path, DEFAULTS)
     clone.git("switch", "--detach")
+    assert "HEAD is 1 commit behind 'origin/main'" in behind_upstream(clone.path, DEFAULTS)
+    assert "switch to it and run" in behind_upstream(clone.path, DEFAULTS, "main")
+
+
+def test_work_that_began_on_an_old_commit_is_behind_the_default_branch(repo, clone):
+    clone.git("switch", "--create", "fix")
+    clone.commit({"b": "1"})
     assert behind_upstream(clone.path, DEFAULTS) is None
+    repo.commit({"a": "2"})
+    assert "git pull --no-rebase origin main" in behind_upstream(clone.path, DEFAULTS)
+    clone.git("push", "--set-upstream", "origin", "fix")
+    for settings in (SourceSettings(ref="main"), SourceSettings(url=str(repo.path))):
+        assert "branch 'fix' lacks commit" in behind_upstream(clone.path, settings)
+
+
+def test_a_tag_or_the_branch_of_an_environment_is_not_behind_the_default_branch(repo, clone):
+    repo.git("tag", "v1")
+    repo.commit({"a": "2"})
+    repo.git("branch", "prod")
+    repo.commit({"a": "3"})
+    clone.git("fetch", "--tags")
+    for how in ("--detach v1", "--detach origin/prod", "--no-track -c prod origin/prod"):
+        clone.git("switch", *how.split())
+        assert behind_upstream(clone.path, DEFAULTS) is None, how
+    repo.git("branch", "--force", "prod")
+    assert "of 'origin/prod'" in behind_upstream(clone.path, DEFAULTS)
 
 
 def test_a_silent_upstream_is_given_up_on(clone):

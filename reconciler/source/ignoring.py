@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 from reconciler.model.errors import ConfigError
 
+AMENDMENT_SUFFIX = ".amend.ini"
+
 
 class Ignore:
     def __init__(self, patterns: Sequence[str], root: str) -> None:
@@ -22,7 +24,7 @@ class Ignore:
         return (
             self._spec is not None
             and path.startswith(self._prefix)
-            and self._spec.match_file(path.removeprefix(self._prefix))
+            and self._spec.match_file(_deciding_file(path).removeprefix(self._prefix))
         )
 
     def hides_folder(self, path: str) -> bool:
@@ -36,6 +38,13 @@ class Ignore:
             if pattern.include is False and _may_reach(str(pattern.pattern)[1:], folder):
                 return False
         return False
+
+
+def _deciding_file(path: str) -> str:
+    """An amendment is ignored only with its file. Hiding it alone would bring back an old value."""
+    stem = path.removesuffix(AMENDMENT_SUFFIX)
+    amended, _, number = stem.rpartition(".")
+    return amended if stem != path and number[:1].isdigit() else path
 
 
 def _may_reach(pattern: str, folder: str) -> bool:

@@ -9,6 +9,7 @@ from reconciler.model.errors import Problem
 from reconciler.model.target import Target
 from reconciler.report.wording import some
 from reconciler.tasks import coverage, flux_argo
+from reconciler.tasks.check.amendments import orphan_problems
 from reconciler.tasks.coverage import PLACEHOLDER
 
 
@@ -18,6 +19,7 @@ def warnings(catalog: Catalog, targets: Iterable[Target]) -> Iterator[Problem]:
     if not (layers := list({(it.path, it.contents): it for it in found}.values())):
         return
     yield from flux_argo.warnings(catalog, layers)
+    yield from orphan_problems(catalog.files)
     if files := _unreached(catalog, layers):
         remedy = coverage.remedy_for_unreached(catalog)
         yield Problem(None, f"no layer reaches the encrypted Secrets in {some(files, 3)}; {remedy}")

@@ -141,6 +141,30 @@ def test_it_does_not_outlive_its_file(repo, owner, guest):
     assert "an earlier file of this name" in owner.refused("get", "db", "new")
 
 
+def test_a_file_that_was_encrypted_again_under_a_new_name_is_held(project, cluster):
+    layouts.plain(project)
+    amendment = User(project, has_key=False).set("db", "password", "amended")["amendment"]
+    project.apply()
+    project.remove("db.yaml")
+    for name in ("db", "other"):
+        project.write(f"{name}.sops.yaml", project.secret(name, VALUES))
+    result = project.apply()
+    assert result.actions() == {"db": "held", "other": "create"}
+    assert f"{amendment} changes its Secret" in result.change("db")["reason"]
+    assert result.report["warnings"][0]["file"] == amendment
+    assert cluster.data(project.namespace, "db")["password"] == "amended"
+    project.remove(amendment)
+    assert project.apply().exit_code == 0
+
+
+@pytest.mark.parametrize("patterns", [["*.ini"], ["*", "!*.yaml"]])
+def test_it_is_ignored_only_with_its_file(repo, amendment, owner, patterns):
+    repo.configure(source={"ignore": patterns})
+    assert owner.get("db", "password") == "amended"
+    repo.configure(source={"ignore": ["db.yaml"]})
+    assert amendment not in owner.run("check").output
+
+
 def test_it_applies_through_a_link(repo, owner, guest):
     repo.write("shared/db.yaml", repo.secret("db", VALUES))
     (repo.repo / "prod").mkdir()

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.editing.conftest import User
 from tests.follow.repos import (
     add_ksops,
     add_secret,
@@ -61,6 +62,23 @@ def test_one_commit_hands_a_secret_over_and_its_revert_hands_it_back(project, cl
     old.sync()
     assert project.apply().change("db")["hold"] == "other-owner"
     assert cluster.data(ns, "db") == {"password": "git"}
+
+
+@pytest.mark.parametrize(("tool", "marks"), [(Flux, FROM_FLUX), (Argo, FROM_ARGO)])
+def test_handing_back_an_amended_secret_is_warned_of_until_it_is_folded(project, tool, marks):
+    guest, owner = User(project, has_key=False), User(project, has_key=True)
+    lay_out(project, tool, marks)
+    (warning,) = guest.set("db", "password", "amended")["warnings"]
+    assert "`reconcile fold` before you hand this Secret back" in warning
+    handed_over, text = project.commit(), "do not read amendments"
+    assert text not in guest.run("check").stdout
+
+    lay_out(project, tool)
+    results = project.preview(), guest.run("check"), guest.run("diff", "--base", handed_over)
+    assert all(text in it.stdout for it in results)
+    assert owner.run("fold").exit_code == 0
+    assert text not in guest.run("check").stdout
+    assert owner.values("apps/prod/db.enc.yaml") == {"password": "amended"}
 
 
 def test_a_handover_does_not_work_against_another_tools_marks(project, cluster):

@@ -23,8 +23,9 @@ from reconciler.sops.leaves import Encrypted, encrypted_leaves, version_of
 from reconciler.sops.metadata import Lock
 from reconciler.sops.rules import Rule
 from reconciler.sops.values import mac_bytes
+from reconciler.source.ignoring import AMENDMENT_SUFFIX
 
-SUFFIX = ".amend.ini"
+SUFFIX = AMENDMENT_SUFFIX
 ABSENT, EMPTY, IN_CLEAR = "absent", "empty", "clear"
 
 _FORMAT = "1"

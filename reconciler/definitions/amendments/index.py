@@ -1,6 +1,7 @@
 """Finds the amendments of a snapshot's files, and applies them: in memory, as `fold` would."""
 
 import hashlib
+import posixpath
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -142,6 +143,12 @@ class Amendments:
                     f"the amendment {path} was written for it under another name; run "
                     f"`mv {argument(path)} {argument(moved)}`, or delete the amendment"
                 )
+            if _is_successor(file, orphan) and self._may_hold(orphan.file.path, file):
+                raise ValuesUnknown(
+                    f"the amendment {orphan.file.path} changes its Secret, but was written for a "
+                    "file that is gone; delete the amendment, and run `reconcile set` again if "
+                    "its value is still wanted"
+                )
 
     def _may_hold(self, orphan: str, file: sops.SopsFile) -> bool:
         """Anyone can copy a file's marks, so an orphan in a team's folder holds only its files."""
@@ -189,6 +196,12 @@ def _copy(node: object) -> object:
     if isinstance(node, dict):
         return {key: _copy(value) for key, value in node.items()}
     return [_copy(item) for item in node] if isinstance(node, list) else node
+
+
+def _is_successor(file: sops.SopsFile, orphan: Amendment) -> bool:
+    """Whether it may be the orphan's file, encrypted from scratch under a new name."""
+    is_beside = posixpath.dirname(file.path) == posixpath.dirname(orphan.file.path)
+    return is_beside and any(it == orphan.slot.secret for it, _, _ in secrets_in(list(file.trees)))
 
 
 def _is_manifest(file: sops.SopsFile) -> bool:

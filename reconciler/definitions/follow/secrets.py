@@ -1,6 +1,6 @@
 """The Secrets of one object's build, turned into definitions."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from reconciler.definitions.contents import Claim, Contents, Fault, sealed_contents
@@ -58,9 +58,21 @@ def add_secrets(
         contents = _defined(tree, node, resource, filled, handover, tool)
         tree.definitions += contents.definitions
         tree.warnings += contents.warnings
+        tree.warnings += _unread_amendments(tree, contents, tool)
         for fault in contents.faults:
             tree.add_fault(node, fault)
     return delivered
+
+
+def _unread_amendments(tree: Tree, contents: Contents, tool: Tool) -> Iterator[Problem]:
+    for it in contents.definitions:
+        for path in () if it.steering.take_over else (it.file, *it.other_files):
+            for amendment in tree.layer.files.amendments.of(path)[-1:]:
+                message = (
+                    f"{tool.name} applies this Secret, and Flux and Argo CD do not read "
+                    "amendments: they use the old value, also as a variable, until `reconcile fold`"
+                )
+                yield Problem.about(it.name, amendment, message)
 
 
 def _defined(

@@ -302,10 +302,10 @@ class _Editing:
         giver = self._giver(chain)
         if own and is_chosen and giver and giver != chosen.file:
             yield f"on {title}, {self._change.key} comes from {giver}"
-        if chosen.amendment and any(it.objects and not it.steering.take_over for it in own):
+        if chosen.amendment and any(it.steering.take_over for it in own):
             yield (
-                "this Secret has not been handed over, and Flux and Argo CD do not read "
-                "amendments: they use the old value, also as a variable, until `reconcile fold`"
+                "run `reconcile fold` before you hand this Secret back: Flux and Argo CD do not "
+                "read amendments, and would restore the old value"
             )
 
     def _require_type(self, definition: Definition) -> None:

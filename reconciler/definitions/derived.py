@@ -2,7 +2,6 @@
 
 import base64
 import json
-import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import replace
@@ -12,12 +11,11 @@ from reconciler.definitions.validate import checked
 from reconciler.model import limits
 from reconciler.model.errors import Problem, Unreadable
 from reconciler.model.identity import SecretId
+from reconciler.model.references import TOKEN
 from reconciler.model.scope import Scope
 from reconciler.model.value import ClearValue, SealedValue, Value
 from reconciler.model.wanted import Blocked, Desired, Template, Wanted
 
-# An escape, a reference, or what tells whether a reference stands inside a JSON string.
-_TOKEN = re.compile(rb'\$\$\{|\$\{([-.\w]++)(?:\|([^{}$]*+))?\}|\\["\\]|"')
 _ENCODINGS = (None, b"url", b"json", b"base64")
 
 
@@ -27,10 +25,6 @@ class _Failed(Exception):
     ) -> None:
         """`secret` is the one whose value has the error. None: all that lead to it share that."""
         self.secret, self.blocked = secret, Blocked(reason, remedy, invalid)
-
-
-def has_reference(content: bytes) -> bool:
-    return any(match[1] for match in _TOKEN.finditer(content))
 
 
 def with_derived(desired: Desired, uncertain: Collection[str] = ()) -> Desired:
@@ -128,7 +122,7 @@ class _Expander:
         """A value that was read without keys is yielded as it is."""
         text, is_clear = given.reveal(), isinstance(given, ClearValue)
         end, count, in_string = 0, 0, False
-        for match in _TOKEN.finditer(text):
+        for match in TOKEN.finditer(text):
             in_string ^= match[0] == b'"'
             if not match[0].startswith(b"$"):
                 continue

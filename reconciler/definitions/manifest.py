@@ -10,7 +10,6 @@ from difflib import get_close_matches
 
 from reconciler.definitions import annotations as steering
 from reconciler.definitions.contents import Contents, Definition, Document, Fault
-from reconciler.definitions.derived import has_reference
 from reconciler.definitions.detect import (
     ENVELOPE,
     SECTIONS,
@@ -22,6 +21,7 @@ from reconciler.model import identity
 from reconciler.model.errors import Code, Problem, Unreadable
 from reconciler.model.identity import OwnerReference
 from reconciler.model.marks import LAST_APPLIED
+from reconciler.model.references import referenced_keys
 from reconciler.model.value import (
     Ciphertext,
     ClearValue,
@@ -169,7 +169,7 @@ def _data(body: Mapping[str, object], allow_plaintext: bool, is_derived: bool) -
                 raise Unreadable(f"{section}.{key} {error}") from None
             if given and not isinstance(given, SecretText | Ciphertext):
                 data[key] = ClearValue(content := data[key].reveal())
-                if not (allow_plaintext or (is_derived and has_reference(content))):
+                if not (allow_plaintext or (is_derived and referenced_keys(content))):
                     raise _never_encrypted(f"{section}.{key}", str(given))
     return data
 

@@ -24,12 +24,13 @@ from reconciler.engine.held_groups import HeldGroups
 from reconciler.engine.in_use import UsageCheck
 from reconciler.engine.moves import Destinations
 from reconciler.engine.observe import observe
-from reconciler.model.change import DELETIONS, NEEDS_ATTENTION, Action, Change
+from reconciler.model.change import DELETIONS, NEEDS_ATTENTION, WRITES, Action, Change
 from reconciler.model.errors import Problem, describe
 from reconciler.model.identity import SecretId
 from reconciler.model.marks import OWNER_LABEL
 from reconciler.model.report import ClusterReport, ClusterState
 from reconciler.model.wanted import Wanted
+from reconciler.plan import slips
 from reconciler.plan.commands import void_approvals, with_commands
 from reconciler.plan.deletions import DeletionGate, dependents
 from reconciler.plan.ownership import own_record
@@ -285,6 +286,8 @@ class _Pass:
     def _report(self) -> ClusterReport:
         cache, outage = self.cache, self.executor.outage
         changes = with_commands(tuple([step.change for step in self.steps.values()]), self.policy)
+        # As planned, because an outcome has the Secret as it is after the write.
+        written = filter(None, (self.plan.steps.get(it.change.id) for it in self._having(WRITES)))
         if not outage:
             cache.revision = self.policy.revision
         if not (
@@ -301,6 +304,7 @@ class _Pass:
             problems=self.desired.problems,
             warnings=(
                 *self.desired.warnings,
+                *slips.warnings(written, self.desired, self.policy),
                 *self._expiry_warnings(changes),
                 *(Problem(None, f"{self.name}: {it}") for it in cache.api.warnings.take()),
                 *self.in_use.finish(self.steps),

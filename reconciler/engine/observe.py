@@ -8,6 +8,7 @@ from reconciler.cluster import secrets, variables
 from reconciler.cluster.errors import Refused
 from reconciler.definitions.catalog import Catalog
 from reconciler.definitions.desired import DesiredState, ReadSources
+from reconciler.definitions.diversions import Diversions
 from reconciler.definitions.emptied_layers import EmptiedLayers
 from reconciler.definitions.placement import ClusterLayers
 from reconciler.engine.cluster_state import ClusterCache, WatchTarget
@@ -202,6 +203,7 @@ def _policy(cluster: Cluster, catalog: Catalog, context: ReconcileContext) -> Po
         kubectl=("kubectl", *flags),
         granted=options.granted,
         was_emptied=EmptiedLayers(catalog, cluster.target, context.fleet.targets),
+        diversion=Diversions(catalog, cluster.target, context.fleet.targets),
         is_in_newest=partial(_is_in_newest, cluster, catalog, context.catalog),
     )
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -158,6 +159,19 @@ class Departure(NamedTuple):
     successors: frozenset[str] = frozenset()
     with_layer: bool = False  # The layer's whole folder went.
     moved_to: str | None = None  # Where its file is now, if that is outside all layers.
+
+
+class DiversionKind(Enum):
+    NO_CLUSTER = auto()  # Its selector matches none.
+    REFUSED = auto()  # Its layer may not write to its namespace.
+    MOVED = auto()  # The config gives it another namespace.
+
+
+class Diversion(NamedTuple):
+    """Why a definition that has a Secret's live values no longer reaches that Secret."""
+
+    kind: DiversionKind
+    reason: str
 
 
 class Risk(NamedTuple):

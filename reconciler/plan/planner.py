@@ -12,7 +12,7 @@ from reconciler.model.observed import Live, Observed, OwnerState, Part
 from reconciler.model.record import Record
 from reconciler.model.wanted import SERVICE_ACCOUNT_TOKEN, Blocked, Desired, Wanted
 from reconciler.model.write import Write
-from reconciler.plan import difference, objections
+from reconciler.plan import difference, objections, slips
 from reconciler.plan.memory import Plan
 from reconciler.plan.ownership import (
     is_set,
@@ -152,6 +152,7 @@ class Planner:
         if cause or step.change.keys:
             held_by += objections.to_lost_layers(record, wanted, self.desired, self.policy)
             held_by += objections.to_changed_follow(record, self.desired)
+            held_by += slips.to_diverted(live, wanted, self.policy)
             held_by += objections.to_emptied_source(wanted, step.change.keys)
         if cause:
             refusals = list(
@@ -253,6 +254,7 @@ class Planner:
         if not self.policy.releasing:
             held_by += objections.to_lost_layers(record, None, self.desired, self.policy)
             held_by += objections.to_changed_follow(record, self.desired)
+            held_by += slips.to_diverted(live, None, self.policy)
         held_by += objections.to_rivals(rivals(live, None, self.policy.owner))
         held_by += objections.to_destroying(foreign)
         return self.policy.judge(replace(step, counts_as_deletion=True), held_by)

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from reconciler.model.change import LIFTABLE, Action, Hold
 from reconciler.model.identity import SecretId
+from reconciler.model.observed import Live
 from reconciler.model.scope import EVERYWHERE, Scope
 from reconciler.model.target import Target
-from reconciler.model.wanted import Blocked, Departure
+from reconciler.model.wanted import Blocked, Departure, Diversion
 from reconciler.plan.approvals import Approval, approving, hold_id
 from reconciler.plan.step import Step
 
@@ -63,6 +64,8 @@ class Policy:
     held: Mapping[str, int] = field(default_factory=dict)  # See `plan.held_groups`.
     # Whether the cluster's wave is at an older commit, and the newest one defines this Secret.
     is_in_newest: Callable[[SecretId], bool] = lambda _: False
+    # Given a Secret and a layer that no longer supplies it: why not, if it still defines it.
+    diversion: Callable[[Live, str], Diversion | None] = lambda *_: None
 
     def judge(self, step: Step, objections: Iterable[Objection]) -> Step:
         """Returns the step as it is, or as `held`. A hold that cannot be lifted is shown first."""

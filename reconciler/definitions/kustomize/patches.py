@@ -76,6 +76,8 @@ class Patcher:
                 self._apply_to(selected, self._decrypt(file), remembers_name)
             elif self._changes_kind(file.visible):
                 self._block([], _CHANGES_KIND.format(self._kind.name), opaque=True)
+            elif target["kind"].text() == SECRET.name and target["name"]:
+                self._warn_of_idle_patch()
         except Broken as error:
             if aims_at(target, self._kind):
                 self._resources.report(PendingFault(error.problem, opaque=bool(selected)), selected)
@@ -191,6 +193,13 @@ class Patcher:
         else:
             self._reader.visits.spend(len(selected) * size_of(patch))
             self._change(selected, lambda each: self._merged(each, patch), self._may_rename)
+
+    def _warn_of_idle_patch(self) -> None:
+        """Kustomize skips it, so the values that it should replace would be applied."""
+        resources = self._resources
+        if not (resources.gaps or resources.has_remote or resources.has_sealed_names):
+            message = "matches no Secret, so the patch is not applied; correct it, or remove it"
+            self._reader.warn(self._entry.file, str(self._entry["target"].error(message)))
 
     def _warn_of_wide_handover(self) -> None:
         target = self._entry["target"] if isinstance(self._entry.value, dict) else None

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from reconciler.definitions.departures import Departures
+from reconciler.definitions.diversions import Diversions
 from reconciler.definitions.emptied_layers import EmptiedLayers
 from reconciler.definitions.merge import in_force
 from reconciler.model.change import DELETIONS, Action, Change, Hold, NameChanges
@@ -19,7 +20,7 @@ from reconciler.model.observed import Live, Observed, OwnerState, Part
 from reconciler.model.target import Target
 from reconciler.model.value import Ciphertext, SealedValue
 from reconciler.model.wanted import OPAQUE, Blocked, Desired, Wanted
-from reconciler.plan import difference
+from reconciler.plan import difference, slips
 from reconciler.plan.deletions import DeletionGate, FleetView
 from reconciler.plan.planner import Planner
 from reconciler.plan.policy import Policy
@@ -50,8 +51,13 @@ class PredictedChanges:
         emptied = EmptiedLayers(new.catalog, target, targets)
         departures = Departures(new.catalog, target, targets, new.layering.namespaces or None)
         self._policy = Policy(
-            new.catalog.settings.name, target, was_emptied=emptied, departure=departures
+            new.catalog.settings.name,
+            target,
+            was_emptied=emptied,
+            departure=departures,
+            diversion=Diversions(new.catalog, target, targets),
         )
+        self._steps: list[Step] = []  # Those of `changes`.
         self._was_hidden, self._is_hidden = (
             _files_with_encrypted_names(old),
             _files_with_encrypted_names(new),
@@ -84,15 +90,12 @@ class PredictedChanges:
         planner = Planner(self.after, Observed(live, owners=owners), self._policy)
         steps = [step for secret in touched if (step := planner.plan(secret, live.get(secret)))]
         gate = DeletionGate(steps, self.after, self._policy, FleetView())  # No cluster is read.
-        changes = [
-            self._qualified(step)
-            for step in map(gate, steps)
-            if step.action is not Action.UNCHANGED
-        ]
-        return [*changes, *self._of_encrypted_names()]
+        self._steps = [it for it in map(gate, steps) if it.action is not Action.UNCHANGED]
+        return [*map(self._qualified, self._steps), *self._of_encrypted_names()]
 
     def caveats(self) -> Iterator[Problem]:
-        """Yields warnings about removals and holds that git alone cannot show."""
+        """Yields warnings about removals and holds that git alone cannot show, and about typos."""
+        yield from slips.warnings(self._steps, self.after, self._policy)
         if self._old:
             yield from _wider_rules(self._old, self._new)
             yield from self._fixed_files(self._old)

@@ -12,16 +12,16 @@ from reconciler.definitions.catalog import Catalog, Layer
 from reconciler.definitions.contents import KUSTOMIZATION_NAMES, Contents
 from reconciler.definitions.deleted_files import held_by_deleted_files
 from reconciler.definitions.detect import EXTENSIONS
+from reconciler.definitions.renames import stem
 from reconciler.definitions.truncation import Shape
 from reconciler.definitions.unread import replaced_by_stubs, unread_secrets
-from reconciler.definitions.versions import Past, stem
+from reconciler.definitions.versions import HISTORY_FAILED, Past
 from reconciler.model.equality import same_content
 from reconciler.model.errors import Code, Problem
 from reconciler.model.identity import SecretId
 from reconciler.model.target import Target
 from reconciler.model.wanted import AtRisk, Blocked, Desired, Risk, Wanted
 
-_REMEDY = "Restore {}, or delete it if its Secrets are meant to go."
 _NO_HISTORY = (
     "it is empty or incomplete, and git's history does not show what it held before; restore or "
     "delete it, give a Secret with no values `data: {}`, or commit it in a clone with full history"
@@ -67,7 +67,7 @@ def with_holds(
     if not (held or warnings):
         return desired
     blocked = {
-        secret: Blocked(str(it), _REMEDY.format(it.file), scope=before.scope_of(secret, recorded))
+        secret: Blocked(str(it), _remedy(it), scope=before.scope_of(secret, recorded))
         for secret, it in held
         for recorded in [at_risk.risks.get(secret, Risk()).layers]
     }
@@ -77,6 +77,12 @@ def with_holds(
         problems=(*desired.problems, *(it for it in problems if not _has_problem(desired, it))),
         warnings=(*desired.warnings, *dict.fromkeys(it for it in warnings if it not in problems)),
     )
+
+
+def _remedy(problem: Problem) -> str:
+    if problem.message.startswith(HISTORY_FAILED):  # Nothing is wrong with the file itself.
+        return "Fix that error of git's, and run again."
+    return f"Restore {problem.file}, or delete it if its Secrets are meant to go."
 
 
 def _has_problem(desired: Desired, problem: Problem) -> bool:
@@ -198,7 +204,7 @@ def _held_without_history(
             if layer.path in risk.lost_layers:
                 found += [*filter(None, [blank.get(secret.name)]), *any_secret[:1]]
                 if failed:
-                    message = f"its history could not be read: {pasts[failed].error}"
+                    message = f"{HISTORY_FAILED}: {pasts[failed].error}"
                     yield secret, Problem(failed, message)
             if found:
                 yield secret, Problem(found[0], _NO_HISTORY, Code.EMPTY)

@@ -9,7 +9,8 @@ from reconciler.definitions.catalog import Catalog, Layer
 from reconciler.definitions.contents import KUSTOMIZATION_NAMES, Contents
 from reconciler.definitions.earlier import earlier, newest_changes
 from reconciler.definitions.files import join
-from reconciler.definitions.versions import Deleted, stem
+from reconciler.definitions.renames import stem
+from reconciler.definitions.versions import HISTORY_FAILED, Deleted
 from reconciler.model.errors import Problem
 from reconciler.model.identity import SecretId
 from reconciler.model.snapshot import HistoryEnds
@@ -48,7 +49,7 @@ def held_by_deleted_files(
                 try:
                     held = list(_shaped_by(file, layer, own, desired, catalog, compose))
                 except HistoryEnds as end:
-                    problem = Problem(file.path, f"its history could not be read: {end}")
+                    problem = Problem(file.path, f"{HISTORY_FAILED}: {end}")
                     yield from ((it, problem) for it in sorted(own))
                 else:
                     yield from ((it, Problem(file.path, _DELETED)) for it in held)

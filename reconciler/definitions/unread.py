@@ -9,8 +9,8 @@ from reconciler.definitions import detect
 from reconciler.definitions.catalog import Catalog, Layer
 from reconciler.definitions.contents import Claim, Contents
 from reconciler.definitions.ignored import is_kustomization
+from reconciler.definitions.renames import stem
 from reconciler.definitions.truncation import Shape, is_blank_on_purpose, shape_of
-from reconciler.definitions.versions import stem
 from reconciler.model.errors import Problem, Unreadable
 from reconciler.model.identity import SecretId
 

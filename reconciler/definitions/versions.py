@@ -12,6 +12,7 @@ from typing import NamedTuple, cast
 from reconciler.definitions.contents import KUSTOMIZATION_NAMES
 from reconciler.definitions.detect import EXTENSIONS, loose_text, text_shows_secret
 from reconciler.definitions.files import Files, join
+from reconciler.definitions.renames import Renames, is_manifest, is_new, stem
 from reconciler.definitions.truncation import (
     Shape,
     defines_secrets,
@@ -20,8 +21,11 @@ from reconciler.definitions.truncation import (
     lost_overrides,
     shape_of,
 )
+from reconciler.model.errors import Unreadable
 from reconciler.model.snapshot import UNKNOWN_BLOB, Changes, HistoryEnds
+from reconciler.source.listing import too_large
 
+HISTORY_FAILED = "its history could not be read"
 _SHAPE, _PAST, _ADDED_ALONE = "shape", "past", "added alone"
 _HAS_OBJECTS = "has objects"
 _MOST_VERSIONS = 20  # Of a file that stayed damaged through several edits.
@@ -52,6 +56,7 @@ class _Trail:
     path: str
     wanted: int  # How many versions to collect.
     blobs: list[str] = field(default_factory=list)  # Earlier versions, the newest first.
+    commits: list[Changes] = field(default_factory=list)  # The one that replaced each of those.
     reaches_creation: bool = False
     only_additions_since: bool = False
 
@@ -125,12 +130,12 @@ class Versions:
         with self._lock:
             try:
                 for age, changes in enumerate(snapshot.changes(False) if waiting else ()):
-                    added = {it for it in changes if it in waiting and _is_new(changes[it][0])}
+                    added = {it for it in changes if it in waiting and is_new(changes[it][0])}
                     deleted = [
                         Deleted(path, old, age)
                         for path, (old, new) in (changes.items() if added else ())
                         if old and old != UNKNOWN_BLOB and new is None
-                        if _is_manifest(path) and path not in snapshot.entries
+                        if is_manifest(path) and path not in snapshot.entries
                     ]
                     for then in sorted(added):
                         path, blob = waiting.pop(then), changes[then][1] or ""
@@ -176,13 +181,16 @@ class Versions:
 
     def _names_removed_by(self, changes: Changes) -> frozenset[str]:
         pairs = {path: it for path, it in changes.items() if any(end in path for end in EXTENSIONS)}
-        if all(_is_new(old) for old, _ in pairs.values()):
+        if all(is_new(old) for old, _ in pairs.values()):
             return frozenset()
         blobs = {it for pair in pairs.values() for it in pair if it and it != UNKNOWN_BLOB}
+        read = self._files.snapshot.read_blobs(blobs)
+        for path, (old, _) in pairs.items():
+            raw = read.get(old or "")
+            if isinstance(raw, Unreadable) and raw.args != too_large().args:
+                raise HistoryEnds(f"an earlier version of {path} {raw}")
         names: dict[str | None, list[str]] = {
-            blob: secret_names(raw)
-            for blob, raw in self._files.snapshot.read_blobs(blobs).items()
-            if isinstance(raw, bytes)
+            blob: secret_names(raw) for blob, raw in read.items() if isinstance(raw, bytes)
         }
         before = Counter(name for old, _ in pairs.values() for name in names.get(old, ()))
         after = Counter(name for _, new in pairs.values() for name in names.get(new, ()))
@@ -193,7 +201,7 @@ class Versions:
 
     def _look_up(self, shapes: Mapping[str, Shape]) -> dict[str, Past]:
         doubtful = (path for path in shapes if not self._files.recall(path, _HAS_OBJECTS))
-        manifests = self._files.each(list(filter(_is_manifest, doubtful)))
+        manifests = self._files.each(list(filter(is_manifest, doubtful)))
         no_objects = {path for path, raw in manifests if not has_objects(loose_text(raw))}
         trails = [
             _Trail(path, _MOST_VERSIONS if shape >= Shape.STUB or path in no_objects else 1)
@@ -225,16 +233,18 @@ class Versions:
             waiting.setdefault(join(snapshot.real_folder(folder), name), []).append(trail)
         only_additions = True
         for changes in snapshot.changes(far) if waiting else ():
-            only_additions &= all(_is_new(old) for old, _ in changes.values())
-            renames = _Renames(changes)
+            only_additions &= all(is_new(old) for old, _ in changes.values())
+            renames = Renames(changes, snapshot)
             for path, group in [(it, waiting.pop(it)) for it in changes if it in waiting]:
-                before = renames.origin_of(path)
+                before = renames.origin_of(path, is_stub=group[0].wanted > 1)
                 old, new = changes[before][0], changes[path][1]
                 for trail in group:
                     trail.reaches_creation = old is None and new != UNKNOWN_BLOB
                     trail.only_additions_since = only_additions
                     if old and old != UNKNOWN_BLOB:
-                        trail.blobs += [old] if old != new else []
+                        if old != new:
+                            trail.blobs.append(old)
+                            trail.commits.append(changes)
                         if len(trail.blobs) < trail.wanted:
                             waiting.setdefault(before, []).append(trail)
             if not waiting:
@@ -255,8 +265,9 @@ class Versions:
                     past = Past(is_unknown=True)
                     break
                 older = loose_text(raw)
-                if not (has_lost_content(text, older) or self._lost_patch(trail.path, text, older)):
-                    is_garbled = _is_manifest(trail.path) and not has_objects(text + older)
+                lost_patch = self._lost_patch(trail.path, text, older, trail.commits[index])
+                if not (lost_patch or has_lost_content(text, older)):
+                    is_garbled = is_manifest(trail.path) and not has_objects(text + older)
                     if is_garbled:
                         intact = self._last_with_secrets(trail.blobs[index + 1 :]) or intact
                     past = past if is_garbled and past.error else Past()
@@ -274,45 +285,17 @@ class Versions:
                 return blob if defines_secrets(text) else None
         return None
 
-    def _lost_patch(self, path: str, text: str, older: str) -> bool:
+    def _lost_patch(self, path: str, text: str, older: str, commit: Changes) -> bool:
         """Whether a kustomization stops short of a patch. Who removes one deletes its file too."""
         folder, _, name = path.rpartition("/")
         if name not in KUSTOMIZATION_NAMES:
             return False
-        named = (posixpath.normpath(join(folder, it)) for it in lost_overrides(text, older))
+        named = [posixpath.normpath(join(folder, it)) for it in lost_overrides(text, older)]
+        if any(it in commit and commit[it][1] is None for it in named):
+            return False
         return any(it in self._files.snapshot.entries or self._files.below(it) for it in named)
-
-
-class _Renames:
-    """The files that one commit deleted, any of which it may have added under another name."""
-
-    def __init__(self, changes: Changes) -> None:
-        deleted = [(path, old) for path, (old, new) in changes.items() if new is None]
-        self._changes = changes
-        self._by_stem = {stem(path): path for path, _ in deleted if stem(path)}
-        self._by_blob = {old: path for path, old in deleted}
-        self._by_both = {(old, stem(path)): path for path, old in deleted}
-
-    def origin_of(self, path: str) -> str:
-        old, new = self._changes[path]
-        if not _is_new(old):
-            return path
-        origin = self._by_both.get((new, stem(path))) or self._by_blob.get(new)
-        return origin or self._by_stem.get(stem(path)) or path
 
 
 def secret_names(raw: bytes) -> list[str]:
     text = loose_text(raw)
     return _NAME_FIELD.findall(text) if text_shows_secret(text) or "secretGenerator" in text else []
-
-
-def _is_manifest(path: str) -> bool:
-    return path.endswith(EXTENSIONS) and not path.endswith(KUSTOMIZATION_NAMES)
-
-
-def _is_new(old: str | None) -> bool:
-    return old in (None, UNKNOWN_BLOB)
-
-
-def stem(path: str) -> str:
-    return path.rpartition("/")[2].partition(".")[0]

@@ -88,6 +88,25 @@ def test_a_kustomization_cut_before_its_patch_holds_until_the_patch_is_deleted(o
     assert (overlay.apply().exit_code, data(overlay, "db")) == (0, {"password": "dev"})
 
 
+def test_deleting_a_patch_with_its_line_shows_that_the_end_was_removed_on_purpose(overlay):
+    overlay.write_plain("prod/kustomization.yaml", OVERLAY[: OVERLAY.index("components")])
+    overlay.remove("prod/patch.yaml")
+    assert (overlay.apply().exit_code, data(overlay, "only")) == (0, None)
+
+
+def test_an_emptied_file_keeps_its_hold_when_one_commit_renames_it_and_adds_a_comment(project):
+    layered(project)
+    project.apply()
+    before = state(project)
+    project.write_plain("prod/db.yaml", "")
+    project.commit()
+    project.remove("prod/db.yaml")
+    project.write_plain("prod/broken.yaml", "# TODO: restore\n")
+    assert (project.apply().exit_code, state(project)) == (1, before)
+    project.remove("prod/broken.yaml")
+    assert (project.apply().exit_code, data(project, "only")) == (0, None)
+
+
 def test_a_misspelt_kustomization_loses_nothing_that_it_brought_in(overlay):
     for name in ("kustomisation.yaml", "kustomizaton.yaml"):
         overlay.git("mv", "prod/kustomization.yaml", f"prod/{name}")

@@ -78,6 +78,19 @@ def open_snapshot(config: Config, options: Options) -> Iterator[Snapshot]:
         yield worktree.read_worktree(folder, source)
 
 
+@contextmanager
+def open_with_history(config: Config, options: Options) -> Iterator[Snapshot]:
+    """Like `open_snapshot`, but what a clone lacks of its history is fetched if it is needed."""
+    with open_snapshot(config, options) as snapshot:
+        if folder := checkout_of(config, options):
+            from reconciler.source.origin_history import with_origin_history
+
+            with with_origin_history(snapshot, folder, config.settings.source) as complete:
+                yield complete
+        else:
+            yield snapshot
+
+
 def secret_id(text: str) -> SecretId:
     namespace, _, name = text.partition("/")
     if not is_namespace_name(namespace) or not is_object_name(name):

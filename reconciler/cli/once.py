@@ -52,7 +52,7 @@ def one_pass(config: Config, options: Options, loader: CatalogLoader) -> Report:
     behind = _behind_upstream(config, options)
     if options.apply:
         pass_options = replace(pass_options, stale_source=behind, skips_rollout=has_rollout)
-    source = inputs.open_snapshot(config, options)
+    source = inputs.open_with_history(config, options)
     report = _pass(source, loader, fleet, clusters, pass_options, options.plan)
     if behind and not options.apply:
         warning = Problem(None, f"--apply would be held as {Hold.STALE_SOURCE}: {behind}")

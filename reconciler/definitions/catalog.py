@@ -109,6 +109,7 @@ class Catalog:
         self._contents: dict[str, Contents | None] = {}
         self._locks: dict[Hashable, threading.Lock] = {}
         self.versions = Versions(files)
+        self.history_error: str | None = None  # Once git has failed, it is not asked again.
         self._cache: dict[Hashable, object] = {}
         self._followed: FollowedLayers | None = None
         if any(entry.follow for entry in settings.layers):
@@ -172,8 +173,9 @@ class Catalog:
 
     @property
     def worth_rereading(self) -> bool:
-        """Whether a file had an error that may be temporary, as when a key service was down."""
-        return any(not fault.invalid for contents in self.contents() for fault in contents.faults)
+        """Whether there was an error that may be temporary, as when a key service was down."""
+        faults = (fault for contents in self.contents() for fault in contents.faults)
+        return bool(self.history_error) or any(not fault.invalid for fault in faults)
 
     def contents(self) -> list[Contents]:
         """Returns the contents of the layers that have been read."""

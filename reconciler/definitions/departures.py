@@ -10,21 +10,18 @@ from functools import cached_property, partial
 
 from reconciler.definitions.catalog import Catalog, Layer
 from reconciler.definitions.contents import Contents, Definition
-from reconciler.definitions.detect import EXTENSIONS
-from reconciler.definitions.earlier import earlier, newest_changes
-from reconciler.definitions.emptied_layers import EmptiedLayers
+from reconciler.definitions.earlier import RECENT, added_by, earlier, newest_changes
 from reconciler.definitions.files import join
 from reconciler.definitions.placement import ClusterLayers, Namespaces
-from reconciler.definitions.versions import secret_names
+from reconciler.definitions.strays import Strays
 from reconciler.model.identity import SecretId
 from reconciler.model.marks import keep_marks
 from reconciler.model.observed import Live
-from reconciler.model.snapshot import UNKNOWN_BLOB, HistoryEnds
+from reconciler.model.snapshot import HistoryEnds
 from reconciler.model.target import Target
 from reconciler.model.wanted import Departure, Desired, ReadVariables, Wanted
 
-_MOST_COMMITS = 100
-_STEPS = (1, 2, 3, 4, 5, 6, 8, 16, 32, 64, _MOST_COMMITS)
+_STEPS = (1, 2, 3, 4, 5, 6, 8, 16, 32, 64, RECENT)
 
 # By Secret and layer, with "" for all layers.
 KnownDepartures = dict[tuple[SecretId, str], Departure | None]
@@ -43,12 +40,13 @@ class Departures:
 
     def __call__(self, secret: SecretId, layer: str) -> Departure | None:
         """How it left that layer, or the last of them. None: history does not show it."""
-        if (secret, layer) not in self.known:
+        catalog, key = self.catalog, (secret, layer)
+        if key not in self.known and not catalog.history_error:
             try:
-                self.known[secret, layer] = self._find(secret, layer)
-            except HistoryEnds:  # Git has failed, which may be temporary.
-                return None
-        return self.known[secret, layer]
+                self.known[key] = self._find(secret, layer)
+            except HistoryEnds as end:
+                catalog.history_error = str(end)
+        return self.known[key] if key in self.known else Departure(error=catalog.history_error)
 
     def _find(self, secret: SecretId, layer: str) -> Departure | None:
         def definitions(back: int) -> list[Definition]:
@@ -56,6 +54,8 @@ class Departures:
             return [part.definition for part in chain if layer in ("", part.layer)]
 
         back = self._fewest_commits_back(secret.name, lambda it: bool(definitions(it)))
+        if back is None and (missing := self.catalog.snapshot.missing_history()):
+            return Departure(error=missing)
         if back is None:
             return None
         if layer:
@@ -68,7 +68,7 @@ class Departures:
         """Each test reads the layers again, so it tries the likely commits, and then bisects."""
         if newest_changes(self.catalog, 1) and test(1):
             return 1
-        commits = newest_changes(self.catalog, _MOST_COMMITS)
+        commits = newest_changes(self.catalog, RECENT)
         for age in self.catalog.versions.removals([name], commits).values():
             if test(age + 1) and not test(age):
                 return age + 1
@@ -84,7 +84,7 @@ class Departures:
         read = {path for layer in self._layering(0).layers for path in layer.contents.reached}
         return [
             back
-            for back, changes in enumerate(newest_changes(self.catalog, _MOST_COMMITS), 1)
+            for back, changes in enumerate(newest_changes(self.catalog, RECENT), 1)
             if any(old and (new is None or path in read) for path, (old, new) in changes.items())
         ]
 
@@ -101,46 +101,18 @@ class Departures:
             frozenset(since),
             left_none=left_none,
             is_uncommitted=back == 1 and self.catalog.snapshot.revision is None,
-            successors=frozenset([*self._added_by(back), *dropped.values()]),
+            successors=frozenset([*added_by(self.catalog, back), *dropped.values()]),
         )
 
-    def _added_by(self, back: int) -> list[str]:
-        changes = newest_changes(self.catalog, back)[-1]
-        return [path for path, (old, new) in changes.items() if new and old in (None, UNKNOWN_BLOB)]
-
     def _from_layer(self, back: int, layer: str, definitions: list[Definition]) -> Departure:
-        catalog, old = self.catalog, self._catalog(back).snapshot.entries
-        folder = join(catalog.snapshot.root, "" if layer == "." else layer)
-        blobs = {old[it.file].blob for it in definitions if it.file in old}
-        new_paths = catalog.cached((_new_paths, back), partial(_new_paths, catalog, back))
-        is_stray = self._emptied_layers.is_stray
-        strays = [path for blob in blobs for path in new_paths.get(blob, ()) if is_stray(path)]
-        # The file may have been edited or encrypted again, on the way or since.
-        by_name = catalog.cached((self.target.name, _new_paths, back), partial(self._strays, back))
-        strays += by_name.get(definitions[0].name, ())
-        after = self._catalog(back - 1)
-        has_vanished = after.cached((Departures, folder), lambda: not after.files.below(folder))
-        return Departure(with_layer=has_vanished, moved_to=min(strays, default=None))
-
-    def _strays(self, back: int) -> dict[str, list[str]]:
-        """Returns, by the names of their Secrets, the files that it added outside all layers."""
-        entries, is_stray = self.catalog.snapshot.entries, self._emptied_layers.is_stray
-        paths = [
-            it
-            for it in self._added_by(back)
-            if it in entries and is_stray(it)
-            # `mv` to a folder that does not exist makes a file of that name.
-            if it.endswith(EXTENSIONS) or "." not in it.rpartition("/")[2]
-        ]
-        found: dict[str, list[str]] = {}
-        for path, raw in self.catalog.files.each(paths):
-            for name in secret_names(raw):
-                found.setdefault(name, []).append(path)
-        return found
-
-    @cached_property
-    def _emptied_layers(self) -> EmptiedLayers:
-        return EmptiedLayers(self.catalog, self.target, self.targets)
+        folder = join(self.catalog.snapshot.root, "" if layer == "." else layer)
+        strays = Strays(self.catalog, self.target, self.targets, back)
+        moved_to = min(strays.of(definitions), key=strays.is_set_aside, default=None)
+        return Departure(
+            with_layer=not self._catalog(back - 1).files.below(folder),
+            moved_to=moved_to,
+            is_set_aside=bool(moved_to and strays.is_set_aside(moved_to)),
+        )
 
     def _dropped(self, before: ClusterLayers, after: ClusterLayers) -> dict[SecretId, str]:
         """Returns the Secrets that going from one to the other would delete, each with its file."""
@@ -195,11 +167,3 @@ def _is_never_deleted(definition: Definition) -> bool:
 def _names_only_in(old: Contents, new: Contents | None) -> set[str]:
     # This compares pointers: see `model.equality`.
     return {it.name for it in set(old.definitions).difference(new.definitions if new else ())}
-
-
-def _new_paths(catalog: Catalog, back: int) -> dict[str, list[str]]:
-    """Returns, by blob, the files that these commits have added."""
-    entries, found = catalog.snapshot.entries, dict[str, list[str]]()
-    for path in entries.keys() - earlier(catalog, back).snapshot.entries.keys():
-        found.setdefault(entries[path].blob, []).append(path)
-    return found

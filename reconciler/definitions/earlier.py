@@ -3,8 +3,11 @@
 from itertools import islice
 
 from reconciler.definitions.catalog import Catalog
+from reconciler.definitions.renames import is_new
 from reconciler.model.snapshot import UNKNOWN_BLOB, Changes, HistoryEnds
 from reconciler.source.ignoring import Ignore
+
+RECENT = 100  # How many commits are searched for the one in which a Secret left git.
 
 
 def earlier(catalog: Catalog, back: int) -> Catalog:
@@ -21,6 +24,12 @@ def earlier(catalog: Catalog, back: int) -> Catalog:
         return catalog.restored(blobs) if blobs else catalog
 
     return catalog.cached((earlier, back), undo) if back else catalog
+
+
+def added_by(catalog: Catalog, back: int) -> list[str]:
+    """Returns the files that the oldest of the newest `back` commits added."""
+    changes = newest_changes(catalog, back)[-1]
+    return [path for path, (old, new) in changes.items() if new and is_new(old)]
 
 
 def newest_changes(catalog: Catalog, count: int) -> list[Changes]:

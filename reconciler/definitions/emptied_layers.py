@@ -36,7 +36,7 @@ class EmptiedLayers:
         )
         return is_optional and self._stray_names.isdisjoint((name, _ANY_NAME))
 
-    def is_stray(self, path: str) -> bool:
+    def _is_stray(self, path: str) -> bool:
         """Whether the file is in no cluster's layers."""
         return not (path in self._read or path.startswith(self._folders))
 
@@ -61,7 +61,7 @@ class EmptiedLayers:
         paths = [
             path
             for path in catalog.snapshot.entries
-            if self.is_stray(path)
+            if self._is_stray(path)
             and path.lower().endswith((".yaml", ".yml", ".json", "/kustomization"))
         ]
         names: set[str] = set()

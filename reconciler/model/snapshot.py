@@ -52,3 +52,5 @@ class Snapshot:
     # The newest commits at hand, each before its parents. Given paths: the last that changed one
     # of them, if it is among a few hundred.
     commits: Callable[[Collection[str]], Sequence[Commit]] = lambda _: ()
+    # Why `changes` has ended early, if that was because a shallow clone could not be deepened.
+    missing_history: Callable[[], str | None] = lambda: None

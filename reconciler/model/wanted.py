@@ -159,6 +159,8 @@ class Departure(NamedTuple):
     successors: frozenset[str] = frozenset()
     with_layer: bool = False  # The layer's whole folder went.
     moved_to: str | None = None  # Where its file is now, if that is outside all layers.
+    is_set_aside: bool = False  # That place looks intended, as an archive does.
+    error: str | None = None  # Why history could not be read. Then nothing else is known.
 
 
 class DiversionKind(Enum):

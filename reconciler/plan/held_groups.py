@@ -15,7 +15,7 @@ from reconciler.model.change import NEEDS_ATTENTION, Action, Hold
 from reconciler.model.identity import SecretId
 from reconciler.model.observed import Part
 from reconciler.model.scope import EVERYWHERE, Scope
-from reconciler.model.wanted import Desired
+from reconciler.model.wanted import Departure, Desired
 from reconciler.plan.ownership import protections
 from reconciler.plan.policy import Objection, Policy
 from reconciler.plan.step import Step
@@ -55,7 +55,7 @@ def _rescued(steps: list[Step], scope: Scope, room: int, desired: Desired, polic
     kept = {it.change.id for it in steps if _is_protected_by_hand(it)}
     rescued: set[SecretId] = set()
     for found in {policy.departure(it.change.id, "") for it in steps if _is_dropped(it)}:
-        rescued |= kept & found.dropped_since if found else kept
+        rescued |= kept & found.dropped_since if found and not found.error else kept
         if found and len(found.dropped) <= policy.target.max_deletions:  # Or it is a group itself.
             rescued.update(
                 it for it in found.dropped if it in desired.secrets and scope.covers(it.namespace)
@@ -67,11 +67,14 @@ def _is_dropped(step: Step) -> bool:
     return step.counts_as_deletion and not step.wanted
 
 
+def _departure(step: Step, policy: Policy) -> Departure | None:
+    is_asked = _is_dropped(step) and not policy.releasing
+    return policy.departure(step.change.id, "") if is_asked else None
+
+
 def size_in_history(step: Step, desired: Desired, policy: Policy) -> int | None:
     """If the commit that dropped this Secret was over the limit, returns its group's size."""
-    if policy.releasing or not _is_dropped(step):
-        return None
-    if not (found := policy.departure(step.change.id, "")):
+    if not (found := _departure(step, policy)):
         return None
     scope = scope_of(step, desired)
     size = sum(scope.covers(it.namespace) for it in found.dropped)
@@ -113,12 +116,19 @@ def to_earlier_limit(step: Step, desired: Desired, policy: Policy) -> Iterator[O
     size, limit = policy.held.get(key_of(step.change.id)), policy.target.max_deletions
     if size is None:
         size = size_in_history(step, desired, policy)
+        if (found := _departure(step, policy)) and found.error:
+            yield to_unknown_history(Hold.DELETION_LIMIT, found.error)
     if size is None or _ALL < size <= limit:
         return
     reason = f"it is one of {size} deletions that came together; max_deletions is {limit}"
     if size == _ALL:
         reason = "it was dropped when git defined no Secret at all for this cluster"
     yield Objection(Hold.DELETION_LIMIT, reason, "Restore it in git, or lift the hold.")
+
+
+def to_unknown_history(hold: Hold, error: str) -> Objection:
+    reason = f"it may belong to a held group, and git's history cannot be read: {error}"
+    return Objection(hold, reason, "Fix that error, or lift the hold.")
 
 
 def grown(steps: Collection[Step], desired: Desired, policy: Policy) -> dict[str, int]:

@@ -8,7 +8,7 @@ from reconciler.model.marks import PREFIX, PROTECT, SUSPEND
 from reconciler.model.observed import Live
 from reconciler.model.record import Record
 from reconciler.model.wanted import Desired, Wanted
-from reconciler.plan.held_groups import key_of
+from reconciler.plan.held_groups import key_of, to_unknown_history
 from reconciler.plan.ownership import Rivals, is_on, is_set, protections
 from reconciler.plan.policy import Edit, Objection, Policy
 
@@ -97,22 +97,33 @@ def to_lost_layers(
         yield Objection(Hold.LOST_LAYER, reason, remedy, subject=reason)
         return
     left = desired.layers.intersection(record.layers).difference(wanted.layers if wanted else ())
-    back, reason = [], ""
+    back, others = [], []
     for layer in sorted(left):
         if key_of(record.id, layer) in policy.held:
             back.append(layer)
         elif found := policy.departure(record.id, layer):
             if found.with_layer and (wanted or found.moved_to):
                 back.append(layer)
-            elif wanted and found.moved_to:
-                reason = (
-                    f"its file has moved from {layer} to {found.moved_to}, which is in no layer"
-                )
+            elif found.moved_to and (wanted or not found.is_set_aside):
+                others.append(_moved_out(layer, found.moved_to))
+            elif found.error:
+                hold = Hold.LOST_LAYER if wanted else Hold.DELETION_LIMIT
+                others.append(to_unknown_history(hold, found.error))
     if back:
         reason = f"its layer {', '.join(back)} had vanished, and is back without it"
-    if reason:
         remedy = "Restore its file in that layer, or lift the hold if this is intended."
         yield Objection(Hold.LOST_LAYER, reason, remedy, subject=reason)
+    else:
+        yield from others
+
+
+def _moved_out(layer: str, path: str) -> Objection:
+    reason = f"its file has moved from {layer} to {path}, which is in no layer"
+    remedy = (
+        "Move it into a layer, and list it in the kustomization if there is one. "
+        "If it is meant to go, delete the file or lift the hold."
+    )
+    return Objection(Hold.LOST_LAYER, reason, remedy, subject=reason)
 
 
 def to_changed_follow(record: Record | None, desired: Desired) -> Iterator[Objection]:

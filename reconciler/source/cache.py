@@ -12,6 +12,7 @@ import shutil
 import tempfile
 import threading
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -24,6 +25,7 @@ from reconciler.source.process import CommandFailed
 from reconciler.source.refs import Ref
 from reconciler.source.remote import Remote
 
+RECENT_COMMITS = 256  # History is searched this far when no file looks damaged.
 SPARE_BYTES = 16 * limits.MIB  # A cache may grow to twice its first size, and this much more.
 _CHANGES_PER_SIZE_CHECK = 8
 _PREFIX = "secret-reconciler-cache-"
@@ -79,8 +81,13 @@ def _lock(folder: Path) -> int:
 
 
 class Cache:
-    def __init__(self, remote: Remote, name: str, refs: dict[str, str]) -> None:
-        """Fetches `name` into a new folder. `refs` are the remote's refs."""
+    def __init__(
+        self, remote: Remote, name: str, refs: dict[str, str], configs: Sequence[Path] = ()
+    ) -> None:
+        """Fetches `name` into a new folder. `refs` are the remote's refs.
+
+        `configs` are the config files of a clone. With them, it fetches from that clone's `origin`.
+        """
         try:
             folder, self._lock = _new_folder()
         except OSError as error:
@@ -90,6 +97,7 @@ class Cache:
         self.objects = Objects(folder, remote.runner)
         self.worn = False
         self._remote = remote
+        self._configs = configs
         self._name = name
         self._is_pinned = name != "HEAD" and not name.startswith("refs/")
         self._tip = ""
@@ -146,7 +154,10 @@ class Cache:
         os.close(self._lock)
 
     def _fetch(self, option: str, *refspecs: str) -> None:
-        self._remote.run(self.objects.command(*_FETCH, option, "--", self._remote.url, *refspecs))
+        includes = (word for path in self._configs for word in ("-c", f"include.path={path}"))
+        # The config of a partial clone would leave the files out.
+        place = ("--no-filter", "--", "origin") if self._configs else ("--", self._remote.url)
+        self._remote.run(self.objects.command(*includes, *_FETCH, option, *place, *refspecs))
 
     def _fetch_tip(self, option: str) -> bool:
         self._fetch(option, f"+{self._name}:refs/fetched")

@@ -9,6 +9,14 @@ from reconciler.source.history import MAX_COMMITS
 from reconciler.source.objects import Objects
 
 
+class ShallowHistory(HistoryEnds):
+    """The git folder lacks the parent of `commit`, whose changes are therefore not known."""
+
+    def __init__(self, commit: str) -> None:
+        super().__init__()
+        self.commit = commit
+
+
 def commit_changes(
     objects: Objects, commit: str, deepen: Callable[[], bool] = lambda: False
 ) -> Iterator[Changes]:
@@ -28,7 +36,7 @@ def commit_changes(
                 return
             # Another thread may have fetched the parent meanwhile.
             if not (deepen() or objects.find_commit(f"{commit}^")):
-                raise HistoryEnds
+                raise ShallowHistory(commit)
     except SourceError as error:
         raise HistoryEnds(str(error)) from None
 

@@ -12,7 +12,7 @@ from reconciler.config.source import SourceSettings
 from reconciler.model.commit import Commit
 from reconciler.model.errors import ConfigError, SourceError, Unreadable
 from reconciler.model.snapshot import Changes, HistoryEnds, Snapshot
-from reconciler.source.cache import Cache, NoRoom, wanted_name
+from reconciler.source.cache import RECENT_COMMITS, Cache, NoRoom, wanted_name
 from reconciler.source.changes import commit_changes
 from reconciler.source.commits import read_commits
 from reconciler.source.credentials import is_remote
@@ -24,8 +24,6 @@ from reconciler.source.process import CommandFailed, Interrupted, Runner
 from reconciler.source.refs import Ref
 from reconciler.source.remote import Remote
 from reconciler.source.signatures import Untrusted, Verifier
-
-_RECENT_COMMITS = 256
 
 
 class _Published(NamedTuple):
@@ -184,12 +182,12 @@ class GitSource:
         return replace(listing.snapshot(commit, self._read), changes=changes, commits=commits)
 
     def _changes(self, commit: str, far: bool) -> Iterator[Changes]:
-        objects, deepen = self._holding(commit, MAX_COMMITS if far else _RECENT_COMMITS)
+        objects, deepen = self._holding(commit, MAX_COMMITS if far else RECENT_COMMITS)
         return commit_changes(objects, commit, deepen)
 
     def _commits(self, commit: str, paths: Collection[str]) -> list[Commit]:
         with suppress(HistoryEnds, SourceError):
-            objects, deepen = self._holding(commit, _RECENT_COMMITS)
+            objects, deepen = self._holding(commit, RECENT_COMMITS)
             return read_commits(objects, commit, paths, deepen)
         return []
 

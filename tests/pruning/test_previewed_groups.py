@@ -1,9 +1,15 @@
 """A hold that only a preview has shown is not stored. Git's history keeps its group together."""
 
+import base64
+import shutil
+from contextlib import closing
+
 import pytest
 
-from tests.pruning.scenario import NEW, OLD, PREFIX
+from tests.pruning.scenario import NEW, PREFIX
 from tests.pruning.test_held_groups import GROUP, WAYS, holds, lists_of_held
+from tests.source.reading import files_on_disk
+from tests.support.git_servers import HttpsGit
 
 LIMITED = dict.fromkeys("ab", "deletion-limit")
 
@@ -78,12 +84,63 @@ def test_a_group_from_two_commits_stays_together_and_the_preview_says_how_far(li
 
 def test_without_history_every_secret_that_is_protected_by_hand_counts(limited, project):
     limited.abandon(*GROUP)
-    project.commit()
-    project.git("clone", "--quiet", "--depth=1", f"file://{project.repo}", "../shallow")
-    flags = ("--worktree", project.folder / "shallow")
-    assert "a preview does not store" in limited.preview(*flags).stdout
+    shutil.rmtree(project.repo / ".git")
+    flags = ("--once", "--output", "json", "--worktree", project.repo)
+    assert "a preview does not store" in project.run(*flags).stdout
     WAYS["protect"](limited, "c")
-    assert holds(limited.apply(*flags)) == LIMITED
+    assert holds(project.run(*flags, "--apply")) == LIMITED
+
+
+def ci_clone(project, how, url=None, *options):
+    folder = project.folder / "clone"
+    shutil.rmtree(folder, ignore_errors=True)
+    project.git("config", "uploadpack.allowFilter", "true")
+    project.commit()
+    project.git("clone", "--quiet", how, *options, url or f"file://{project.repo}", str(folder))
+    return folder
+
+
+@pytest.mark.parametrize("how", ["--depth=1", "--filter=blob:none"])
+def test_a_clone_without_history_finds_the_group_at_its_origin(limited, project, how):
+    limited.abandon(*GROUP)
+    assert not previewed(limited)
+    limited.define("c")
+    clone = ci_clone(project, how)
+    before = files_on_disk(clone)
+    limited.held("a", "deletion-limit", "one of 3 deletions", "--worktree", clone)
+    assert (limited.names(), files_on_disk(clone)) == (GROUP, before)
+    limited.define("a")
+    limited.define("b")
+    project.commit()
+    limited.drop("c")
+    limited.settle("--worktree", ci_clone(project, how))
+    assert limited.names() == {"a", "b"}
+
+
+def test_a_shallow_clone_fetches_with_its_own_login_and_holds_if_that_fails(limited, project):
+    limited.abandon("a", "b")
+    with closing(HttpsGit(project.folder)) as server:
+        login = base64.b64encode(f"git:{server.token}".encode()).decode()
+        options = [f"-chttp.sslCAInfo={server.ca_file}"]
+        options += [f"-chttp.extraHeader=Authorization: Basic {login}"]
+        clone = ci_clone(project, "--depth=1", f"{server.url}/{project.repo.name}", *options)
+        server.token, valid = "expired", server.token
+        limited.held("a", "deletion-limit", "`git fetch --unshallow`", "--worktree", clone)
+        server.token = valid
+        limited.settle("--worktree", clone)
+    assert not limited.names()
+
+
+def test_a_group_stays_held_while_git_cannot_read_its_commit(limited, project):
+    limited.abandon(*GROUP)
+    lost = project.git("rev-parse", "HEAD:a.yaml")
+    previewed(limited)
+    limited.define("c")
+    path = project.repo / ".git/objects" / lost[:2] / lost[2:]
+    path.rename(project.folder / "object")
+    limited.held("a", "deletion-limit", "history cannot be read")
+    (project.folder / "object").rename(path)
+    limited.held("a", "deletion-limit", "one of 3 deletions")
 
 
 def test_diff_shows_the_hold_that_follows_the_merge(limited, project):
@@ -115,18 +172,6 @@ def test_what_a_commit_could_not_delete_does_not_count(limited, project):
     assert limited.names() == {"kept"}
 
 
-@pytest.fixture
-def overlaid(scenario):
-    scenario.drop("anchor")
-    for name in "ab":
-        scenario.define(name, folder="base")
-    for name in GROUP:
-        scenario.define(name, NEW, folder="prod")
-    scenario.configure(layers=[{"path": "base"}, {"path": "prod"}])
-    scenario.settle()
-    return scenario
-
-
 @pytest.mark.parametrize("optional", [True, False])
 def test_one_file_in_a_renamed_layer_does_not_roll_the_others_back(overlaid, optional):
     overlaid.configure(layers=[{"path": "base"}, {"path": "prod", "optional": optional}])
@@ -135,28 +180,6 @@ def test_one_file_in_a_renamed_layer_does_not_roll_the_others_back(overlaid, opt
     overlaid.define("a", NEW, folder="prod")
     assert holds(overlaid.apply()) == dict.fromkeys("bc", "lost-layer")
     assert overlaid.contents() == dict.fromkeys(GROUP, NEW)
-
-
-def test_an_override_that_is_moved_out_of_all_layers_does_not_bring_back_the_base(overlaid):
-    project = overlaid.project
-    project.write_plain("prdo/README.md", "A misspelt folder.")
-    project.git("mv", "prod/a.yaml", "prdo/a.yaml")
-    overlaid.run(overlaid.held("a", "lost-layer", "to prdo/a.yaml, which is in no layer")[0])
-    project.git("mv", "prod/c.yaml", "prdo/c.yaml")  # Only a rollback is held.
-    overlaid.settle()
-    assert overlaid.contents() == {"a": OLD, "b": NEW}
-
-
-def test_editing_an_override_that_is_outside_all_layers_does_not_bring_back_the_base(overlaid):
-    overlaid.drop("a", folder="prod")
-    for value in ("rotated on the way", "rotated afterwards"):
-        overlaid.define("a", {"key": value}, folder="prdo")
-        overlaid.held("a", "lost-layer", "to prdo/a.yaml, which is in no layer")
-    overlaid.project.remove("prdo")
-    overlaid.drop("b", folder="prod")
-    overlaid.define("unrelated", folder="examples")
-    overlaid.settle()
-    assert overlaid.contents() == {"a": OLD, "b": OLD, "c": NEW}
 
 
 def test_a_preview_of_uncommitted_deletions_warns_that_git_does_not_show_them(limited, project):

@@ -1,0 +1,98 @@
+"""Finds the file that a Secret has moved to, if no layer reads that file."""
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from reconciler.definitions.catalog import Catalog
+from reconciler.definitions.contents import Definition
+from reconciler.definitions.detect import EXTENSIONS
+from reconciler.definitions.earlier import RECENT, added_by, earlier, newest_changes
+from reconciler.definitions.renames import is_new, stem
+from reconciler.definitions.versions import secret_names
+from reconciler.model.target import Target
+
+_ARCHIVE = re.compile(
+    r"(?<![a-z])(?:archive[ds]?|attic|backups?|deprecated|disabled|obsolete|old|removed|retired"
+    r"|trash|unused)(?![a-z])"
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Strays:
+    """The files that no layer reads, and that have appeared in the newest `back` commits."""
+
+    catalog: Catalog
+    target: Target
+    targets: Mapping[str, Target]
+    back: int
+
+    def of(self, definitions: list[Definition]) -> list[str]:
+        """`definitions` are those of one Secret, as they were before those commits."""
+        catalog, old = self.catalog, earlier(self.catalog, self.back).snapshot.entries
+        by_blob = catalog.cached(("new files by blob", self.back), self._by_blob)
+        blobs = {old[it.file].blob for it in definitions if it.file in old}
+        paths = {path for blob in blobs for path in by_blob.get(blob, ())}
+        # The file may have been edited or encrypted again, on the way or since.
+        by_name = catalog.cached(("new files by name", self.back), self._by_name)
+        paths.update(by_name.get(definitions[0].name, ()))
+        own = [layer.contents.reached for layer in catalog.layers_for(self.target)]
+        unread = (path for path in sorted(paths) if not any(path in it for it in own))
+        return [path for path in unread if path not in self._read()]
+
+    def is_set_aside(self, path: str) -> bool:
+        """Whether it is in an archive, or in an older folder that another reconciler may read.
+
+        A misspelt destination is a new folder, and an unlisted file is among files that are read.
+        """
+        key = ("folders that are read", self.target.name, self.back)
+        ours = self.catalog.cached(key, self._read_folders)
+        foreign = [it for it in reversed(PurePosixPath(path).parents[:-1]) if it not in ours]
+        if any(_ARCHIVE.search(it.name.lower()) for it in foreign):
+            return True
+        older = earlier(self.catalog, self.back).files.below(str(foreign[0])) if foreign else []
+        # The same slip may have put those there.
+        return bool(older) and not self.catalog.cached("moved files", self._moved).issuperset(older)
+
+    def _moved(self) -> set[str]:
+        """Returns the paths that recent commits have moved a file to."""
+        found: set[str] = set()
+        for changes in newest_changes(self.catalog, RECENT):
+            gone = {stem(path) for path, (_, new) in changes.items() if new is None}
+            found.update(it for it, (old, _) in changes.items() if is_new(old) and stem(it) in gone)
+        return found
+
+    def _read(self) -> Collection[str]:
+        def read_all() -> set[str]:
+            targets = (self.target, *self.targets.values())
+            contents = {layer.contents for it in targets for layer in self.catalog.layers_for(it)}
+            return {path for it in contents for path in it.reached}
+
+        return self.catalog.cached((Strays, len(self.targets)), read_all)
+
+    def _read_folders(self) -> set[PurePosixPath]:
+        """Those from before count too: the folder that the file has left may now be gone."""
+        layers = earlier(self.catalog, self.back).layers_for(self.target)
+        paths = {*self._read(), *(path for it in layers for path in it.contents.reached)}
+        return {it for path in paths for it in PurePosixPath(path).parents}
+
+    def _by_blob(self) -> dict[str, list[str]]:
+        entries, found = self.catalog.snapshot.entries, dict[str, list[str]]()
+        for path in entries.keys() - earlier(self.catalog, self.back).snapshot.entries.keys():
+            found.setdefault(entries[path].blob, []).append(path)
+        return found
+
+    def _by_name(self) -> dict[str, list[str]]:
+        paths = [
+            it
+            for it in added_by(self.catalog, self.back)
+            if it in self.catalog.snapshot.entries
+            # `mv` to a folder that does not exist makes a file of that name.
+            if it.endswith(EXTENSIONS) or "." not in it.rpartition("/")[2]
+        ]
+        found: dict[str, list[str]] = {}
+        for path, raw in self.catalog.files.each(paths):
+            for name in secret_names(raw):
+                found.setdefault(name, []).append(path)
+        return found

@@ -1,0 +1,110 @@
+"""Fetches the history that a shallow or partial clone lacks, and leaves the clone as it is."""
+
+import os
+import threading
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from reconciler.config.source import SourceSettings
+from reconciler.model.errors import SourceError
+from reconciler.model.snapshot import Changes, Snapshot
+from reconciler.source.cache import RECENT_COMMITS, Cache
+from reconciler.source.changes import ShallowHistory, commit_changes
+from reconciler.source.checkout import Checkout
+from reconciler.source.history import MAX_COMMITS
+from reconciler.source.listing import Contents
+from reconciler.source.objects import Lost
+from reconciler.source.process import Runner
+from reconciler.source.upstream import remote_of
+
+_SHALLOW = "this clone is shallow, and `origin` did not send the rest; run `git fetch --unshallow`"
+
+
+@contextmanager
+def with_origin_history(
+    snapshot: Snapshot, folder: Path, settings: SourceSettings
+) -> Iterator[Snapshot]:
+    """`snapshot` was read from the checkout around `folder`. Nothing is fetched until needed."""
+    checkout = Checkout.around(Path(os.path.realpath(folder)), Runner(settings.timeout))
+    if checkout is None:
+        yield snapshot
+        return
+    history = _OriginHistory(snapshot, checkout, settings)
+    try:
+        yield replace(
+            snapshot,
+            changes=history.changes,
+            read_blobs=history.read_blobs,
+            missing_history=history.missing,
+        )
+    finally:
+        history.close()
+
+
+class _OriginHistory:
+    def __init__(self, snapshot: Snapshot, checkout: Checkout, settings: SourceSettings) -> None:
+        self._snapshot, self._checkout, self._settings = snapshot, checkout, settings
+        self._lock = threading.RLock()
+        self._cache: Cache | None = None
+        self._is_shallow = False
+        self._has_failed = False  # It is not asked twice, since each try may take a timeout.
+
+    def changes(self, far: bool) -> Iterator[Changes]:
+        try:
+            yield from self._snapshot.changes(far)
+        except ShallowHistory as end:
+            self._is_shallow = True
+            fetch_more = partial(self._fetch_more, MAX_COMMITS if far else RECENT_COMMITS)
+            with self._lock:
+                while not (self._cache and self._cache.objects.find_commit(end.commit)):
+                    if not fetch_more():
+                        raise
+            yield from commit_changes(self._cache.objects, end.commit, fetch_more)
+
+    def read_blobs(self, blobs: Collection[str]) -> Contents:
+        contents = dict(self._snapshot.read_blobs(blobs))
+        with self._lock:
+            while lost := _lost(contents):
+                if self._cache:
+                    contents |= self._cache.objects.read(lost)
+                if _lost(contents) and not self._fetch_more(RECENT_COMMITS):
+                    break
+        return contents
+
+    def missing(self) -> str | None:
+        return _SHALLOW if self._is_shallow and self._has_failed else None
+
+    def close(self) -> None:
+        self._checkout.runner.cancel()
+        if self._cache:
+            self._cache.remove()
+
+    def _fetch_more(self, limit: int) -> bool:
+        with self._lock:
+            if not self._has_failed:
+                with suppress(SourceError):
+                    if self._cache:
+                        return self._cache.deepen(limit)
+                    self._cache = self._new_cache()
+                    return True
+            self._has_failed = True
+            return False
+
+    def _new_cache(self) -> Cache:
+        checkout, tip = self._checkout, self._snapshot.revision or "HEAD"
+        if not checkout.origin():
+            raise SourceError("the clone has no origin")
+        unpushed = checkout.line("rev-list", "--boundary", tip, "--not", "--remotes", "--").split()
+        pushed = next((it[1:] for it in unpushed if it.startswith("-")), tip)
+        # A CI job keeps its token in the clone's config or URL, and neither may be in a command.
+        listed = checkout.line("config", "--local", "--includes", "--show-origin", "-z", "--list")
+        files = {checkout.top / it.removeprefix("file:"): 0 for it in listed.split("\0")[:-1:2]}
+        remote = remote_of(checkout, "origin", self._settings, checkout.runner)
+        return Cache(remote, checkout.line("rev-parse", pushed), {}, list(files))
+
+
+def _lost(contents: Contents) -> list[str]:
+    return [blob for blob, it in contents.items() if isinstance(it, Lost)]

@@ -36,6 +36,7 @@ from reconciler.model.selector import Selector
 from reconciler.model.target import Namespace, Target
 from reconciler.model.wanted import Blocked
 from reconciler.sops import rules
+from reconciler.tasks.recipient_names import Names
 
 _TARGET = Target("one", {"env": "prod"})
 _NAMESPACES = {"app": Namespace({}), "team-a": Namespace({"tls": "yes"})}
@@ -77,6 +78,7 @@ def _sops(path, raw):
 
 
 def _sops_rules(raw):
+    Names().learn(raw)
     with refusing():
         return rules.read(raw).recipients("app/db.yaml")
 

@@ -13,8 +13,8 @@ Recipient = tuple[str, str]  # Its kind and id.
 
 # An entry with its anchor, if any. A fingerprint may hold spaces, and an SSH key has two words.
 _ENTRY = re.compile(
-    r"""(?:&([^\s,\[\]]++)\s++)?["']?+"""
-    r"(ssh-\S++ [\w+/=]++|(?:[0-9A-Fa-f]{4} {1,2}){9}[0-9A-Fa-f]{4}|[^\s,\[\]{}\"'&]++)"
+    r"""(?:&([^\s,\[\]&]++)\s++)?["']?+"""
+    r"(ssh-[\w.@-]++ [\w+/=]++|(?:[0-9A-Fa-f]{4} {1,2}){9}[0-9A-Fa-f]{4}|[^\s,\[\]{}\"'&]++)"
 )
 _SHORTEST_ID = 16
 _LONGEST_NAME = 60

@@ -59,6 +59,8 @@ def test_the_fuzzer_fails_on_a_quadratic_parser():
         ("kustomization", "resources: ['", "@", "']"),
         ("kustomization", "resources: [a]\n==> a\n", "kind:&", ""),
         ("kustomization", "secretGenerator:\n", "- {name: a}\n", ""),
+        ("sops-rules", "a: '", "&", "'"),
+        ("sops-rules", "a: '", "ssh-,", "'"),
         ("config", "request_timeout: '", "0", "'"),
     ],
 )

@@ -4,9 +4,12 @@ import os
 import re
 import subprocess
 
+import pytest
 import yaml
 
+from reconciler.config.webhook import read_secret
 from reconciler.engine.dispatch import CHECK_WEBHOOKS
+from reconciler.model.errors import ConfigError
 from tests.pruning.scenario import NEW, OLD
 from tests.pruning.test_printed_commands import texts_in
 
@@ -61,6 +64,26 @@ def test_the_commands_for_a_mac_mismatch_show_the_edit_and_accept_it(scenario, p
     run_printed(project, message, "sops --ignore-mac")
     scenario.settle()
     assert (scenario.metadata("db")["labels"]["team"], scenario.data("db")) == ("b", OLD)
+
+
+def test_the_command_for_a_mac_mismatch_in_a_joined_file_accepts_that_part(scenario, project):
+    def encrypted(*names):
+        secrets = (project.secret(it, OLD, labels={"team": it}) for it in names)
+        return project.encrypt(PATH, yaml.safe_dump_all(secrets))
+
+    first, pair = encrypted("first"), encrypted("a", "b")
+    project.write_plain(PATH, f"{first}---\n{pair}")
+    scenario.settle()
+    pair = pair.replace("team: b", "team: c")
+    project.write_plain(PATH, f"{first}---\n{pair}")
+    message = scenario.apply().change("b")["reason"]
+    assert "share the sops block of document 2 to a file of their own" in message
+    project.write_plain(PATH, first)
+    project.write_plain("pair.yaml", pair)
+    run_printed(project, message, "sops --ignore-mac", more="pair.yaml")
+    assert scenario.settle().actions()["b"] == "update"
+    assert scenario.metadata("b")["labels"]["team"] == "c"
+    assert scenario.contents() == dict.fromkeys(["first", "a", "b"], OLD)
 
 
 def test_the_commands_for_files_that_set_cannot_change(scenario, project):
@@ -138,6 +161,14 @@ def test_fsck_names_the_object_that_is_missing(scenario, project):
     (project.repo / ".git/objects" / blob[:2] / blob[2:]).unlink()
     result = project.run("--once", "--worktree", project.repo, "--ref", "HEAD")
     assert blob in run_printed(project, result.output, "git fsck", succeeds=False)
+
+
+def test_the_command_for_an_empty_webhook_secret_makes_one(project):
+    (file := project.folder / "hook.secret").touch()
+    with pytest.raises(ConfigError) as refusal:
+        read_secret(file)
+    run_printed(project, str(refusal.value), "openssl", more="> hook.secret", cwd=project.folder)
+    assert len(read_secret(file)) == 64
 
 
 def test_the_command_for_a_silent_webhook_lists_it(project, cluster):

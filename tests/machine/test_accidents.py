@@ -80,12 +80,37 @@ def test_a_signal_or_a_kill_at_any_request_does_no_harm(history, cluster, proxy,
     history.check_every_event()
 
 
-def test_slow_and_hanging_webhooks_delay_no_other_namespace_or_cluster(history, cluster, cluster2):
-    scenario, project, dice = history.scenario, history.scenario.project, history.dice
+@pytest.fixture
+def elsewhere(history, project, cluster, cluster2):
+    """A second namespace, on both clusters."""
     elsewhere = cluster.create_namespace()
     cluster2.create_namespace(elsewhere)
     two = {"name": "two", "kubeconfig": cluster2.kubeconfig, "namespaces": [elsewhere]}
     project.configure(clusters=[project.cluster_entry("one"), two], request_timeout="60s")
+    return elsewhere
+
+
+def test_with_once_a_hanging_webhook_delays_no_other_write(history, elsewhere, cluster, cluster2):
+    scenario, project = history.scenario, history.scenario.project
+    with cluster.webhook(project.namespace, mutating=True, timeout=30) as webhook:
+        for operation in ("CREATE", "UPDATE", "DELETE"):
+            webhook.hang(lambda it, operation=operation: it["operation"] == operation)
+            scenario.define("far", data := {"key": operation}, namespace=elsewhere)
+            history.commit()
+            process = project.spawn("--once", "--apply")
+            eventually(lambda: webhook.hanging)
+            for server in (cluster, cluster2):
+                eventually(lambda it=server, data=data: it.data(elsewhere, "far") == data)
+            webhook.release()
+            process.wait()
+            assert history.has_converged()
+    history.check_every_event()
+
+
+def test_slow_and_hanging_webhooks_delay_no_other_namespace_or_cluster(
+    history, elsewhere, cluster, cluster2
+):
+    scenario, project, dice = history.scenario, history.scenario.project, history.dice
     scenario.define("far", namespace=elsewhere)
     daemon = scenario.start()
     daemon.settle()

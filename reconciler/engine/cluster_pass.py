@@ -164,7 +164,8 @@ class _Pass:
         view = self.fleet_state.view(self.name, progress, names, self.context)
         leaving = (step.live for step in self._having([Action.DELETE]) if step.live)
         destinations = Destinations(self.policy, progress, self.fleet_state, self.context)
-        view = replace(view, awaited=destinations.awaited(filter(view.has_arrived, leaving)))
+        unheld = (live for live in leaving if not view.unapplied(live))
+        view = replace(view, awaited=destinations.awaited(unheld))
         others, failed = unmanaged_dependents(self.cache, self._having(DELETIONS), self.steps)
         if others:
             view = replace(view, dependents=dependents([*self.steps.values(), *others]))

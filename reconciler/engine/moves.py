@@ -1,9 +1,14 @@
-"""Tells where a Secret is moving to, when an unrelated Secret elsewhere has the same name."""
+"""Tells where a Secret is moving to, when its name alone does not.
+
+An unrelated Secret elsewhere may have that name, and a name in another team's layer holds nothing.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from posixpath import basename
 
 from reconciler.definitions.catalog import Layer
 from reconciler.definitions.contents import Definition
+from reconciler.definitions.name_index import clusters_that_may_define
 from reconciler.engine.context import ReconcileContext
 from reconciler.engine.fleet import Cluster
 from reconciler.engine.fleet_state import ClusterProgress, FleetStateReader
@@ -14,6 +19,9 @@ from reconciler.model.value import Value
 from reconciler.model.wanted import Wanted
 from reconciler.plan.deletions import APPLIED
 from reconciler.plan.policy import Policy
+
+# A hold tells a team that it has guessed its neighbour's values, so it gets only a few tries.
+_MOST_NAMESAKES = 8
 
 
 class Destinations:
@@ -36,7 +44,10 @@ class Destinations:
     def awaited(self, secrets: Iterable[Live]) -> dict[SecretId, str]:
         """Returns one such place for each Secret that has not been applied in any of them."""
         awaited: dict[SecretId, str] = {}
+        catalog, targets = self._own.catalog, self._context.fleet.targets
         for live in secrets:
+            if not clusters_that_may_define(catalog, targets, live.id.name):
+                continue
             for place, is_applied in self._destinations(live):
                 if is_applied:
                     awaited.pop(live.id, None)
@@ -45,30 +56,54 @@ class Destinations:
         return awaited
 
     def _destinations(self, live: Live) -> Iterator[tuple[str, bool]]:
-        def is_in_reach(layer: Layer) -> bool:
+        def is_in_reach(layer: Layer, _: Definition) -> bool:
             return layer.scope.covers(live.id.namespace)
 
-        is_found = False
-        for place in self._places(
-            live.id.name,
-            lambda it: _has_values(live.digests, it.data),
-            lambda layer: layer.scope.takes_moves or is_in_reach(layer),
-        ):
-            is_found = True
-            yield place
-        if not (is_found or self._policy.releasing) and (
-            left := self._policy.departure(live.id, "")
-        ):
-            yield from self._places(
-                live.id.name, lambda it: bool(it.data) and it.file in left.successors, is_in_reach
+        def may_take(layer: Layer, it: Definition) -> bool:
+            if layer.scope.takes_moves or is_in_reach(layer, it):
+                return True
+            # Another team must know every value, and not just a user name.
+            return bool(live.record and it.data.keys() >= set(live.record.keys)) and (
+                len(layer.contents.by_name[it.name]) <= _MOST_NAMESAKES
+                or it.file in self._successors(live)
             )
 
+        is_found = False
+        for place in self._places(live, lambda it: _has_values(live.digests, it.data), may_take):
+            is_found = True
+            yield place
+        if not is_found and (files := self._successors(live)):
+            yield from self._places(
+                live, lambda it: bool(it.data) and it.file in files, is_in_reach
+            )
+            yield from ((file, False) for file in self._unreadable_after_move(live, files))
+
+    def _successors(self, live: Live) -> frozenset[str]:
+        """Only someone who may remove the Secret can add a file in the same commit."""
+        left = None if self._policy.releasing else self._policy.departure(live.id, "")
+        return left.successors if left else frozenset()
+
+    def _unreadable_after_move(self, live: Live, successors: frozenset[str]) -> Iterator[str]:
+        """Yields where `git mv` has put its file, if that layer's keys, say, do not open it."""
+        for contents in self._own.catalog.contents():
+            for fault in contents.faults:
+                file = fault.problem.file
+                if (
+                    file in successors
+                    and any(claim.name == live.id.name for claim in fault.claims)
+                    and any(basename(it) == basename(file) for it in successors - {file})
+                ):
+                    yield file
+
     def _places(
-        self, name: str, is_it: Callable[[Definition], bool], is_in_reach: Callable[[Layer], bool]
+        self,
+        live: Live,
+        is_it: Callable[[Definition], bool],
+        may_take: Callable[[Layer, Definition], bool],
     ) -> Iterator[tuple[str, bool]]:
         """Yields each place that such a definition reaches, and whether it is applied there."""
         catalog, context = self._own.catalog, self._context
-        targets = context.fleet.targets
+        name, targets = live.id.name, context.fleet.targets
 
         def read_all() -> None:
             for target in targets.values():
@@ -79,13 +114,13 @@ class Destinations:
             return
         for target in sorted(targets, key=lambda it: it != self._cluster):
             cluster = context.fleet.clusters[target]
-            values = [
-                {key: value.digest for key, value in it.data.items()}
-                for layer in filter(is_in_reach, catalog.layers_for(cluster.target))
+            found = [
+                (layer.scope, {key: value.digest for key, value in it.data.items()})
+                for layer in catalog.layers_for(cluster.target)
                 for it in layer.contents.by_name.get(name, ())
-                if is_it(it) and it.placement.selects(cluster.target)
+                if is_it(it) and it.placement.selects(cluster.target) and may_take(layer, it)
             ]
-            if not values:
+            if not found:
                 continue
             progress = self._progress_of(cluster)
             if progress is None:
@@ -94,12 +129,15 @@ class Destinations:
             for secret, wanted in progress.desired.secrets.items():
                 if secret.name == name and (
                     not isinstance(wanted, Wanted)
-                    or any(_has_values(it, wanted.data) for it in values)
+                    or any(_has_values(it, wanted.data) for _, it in found)
                 ):
                     step = progress.steps.get(secret)
                     is_applied = bool(step and step.wanted and step.action in APPLIED)
                     yield f"{target}/{secret.namespace}", is_applied
-            if progress.catalog.generation != catalog.generation:  # Its wave may be behind.
+            doubts = filter(None, (progress.desired.confined.get(scope) for scope, _ in found))
+            is_unplaced = any(name in it.unknown_names or name in it.out_of_reach for it in doubts)
+            # Its wave may be behind.
+            if is_unplaced or progress.catalog.generation != catalog.generation:
                 yield target, False
 
     def _progress_of(self, cluster: Cluster) -> ClusterProgress | None:

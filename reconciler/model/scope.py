@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 class Scope(NamedTuple):
     globs: tuple[str, ...]
-    takes_moves: bool = False  # Whether a Secret from outside may move in, and wait for that.
+    takes_moves: bool = False  # Whether some of an outside Secret's values make it a move.
 
     def covers(self, namespace: str) -> bool:
         return any(glob == "*" or fnmatchcase(namespace, glob) for glob in self.globs)

@@ -52,13 +52,13 @@ class FleetView:
     targets: Collection[str] = ()
     dependents: Mapping[str, Collection[Step]] = field(default_factory=dict)  # By the owner's UID.
     usage: Usage | None = None  # None: no cluster is read, as in `diff`.
-    # Where a Secret's values are to go, if only an unrelated one of its name has been applied.
+    # Where a Secret's values are to go, if `presences` alone would let it be deleted.
     awaited: Mapping[SecretId, str] = field(default_factory=dict)
 
-    def has_arrived(self, live: Live) -> bool:
-        """Whether some Secret of this name has been applied."""
-        places = self.presences.get(live.id.name, ())
-        return any(it.confirmed and it.may_replace(live) for it in places)
+    def unapplied(self, live: Live) -> list[Presence]:
+        """Returns the places that define a Secret of this name, if none of them has applied it."""
+        places = [it for it in self.presences.get(live.id.name, ()) if it.may_replace(live)]
+        return [] if any(it.confirmed for it in places) else sorted(places)
 
     def target_behind(self, live: Live, cluster: str) -> str | None:
         by_name = live.id.name.removesuffix("-kubeconfig")
@@ -245,14 +245,11 @@ def _to_still_needed(step: Step, view: FleetView, policy: Policy) -> Iterator[Ob
         reason = f"it is a kubeconfig of the target cluster {target}"
         remedy = f"Stop targeting {target} first, or lift the hold."
         yield Objection(Hold.STILL_NEEDED, reason, remedy, subject=reason)
-    places = sorted(
-        it for it in view.presences.get(step.live.id.name, ()) if it.may_replace(step.live)
-    )
     remedy = "It is deleted once that succeeds. If the two are unrelated, lift the hold."
     if place := view.awaited.get(step.live.id):
         reason = f"it may be moving to {place}, where its values have not been applied yet"
         yield Objection(Hold.STILL_NEEDED, reason, remedy)
-    elif places and not any(it.confirmed for it in places):
+    elif places := view.unapplied(step.live):
         more = f" and {len(places) - 1} more places" if len(places) > 1 else ""
         reason = (
             f"it may be moving to {places[0].place}{more}, "

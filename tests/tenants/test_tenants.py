@@ -125,7 +125,7 @@ def invalid_secret(t):
 
 
 def waiting_namesakes(t):
-    t.write("a", "wait", *(t.secret(f"s{i}", f"{t.a}-missing") for i in range(9)))
+    t.write("a", "wait", *(t.secret(f"s{i}", f"{t.a}-missing", {"k": "a"}) for i in range(9)))
 
 
 def many_deletions(t):

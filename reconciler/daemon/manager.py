@@ -67,7 +67,7 @@ class Daemon:
             self.state, options, Pool(), self._fleet_state, reporting.publisher, process_name()
         )
         self._discovery = FleetWatcher(self._loop.wake)
-        self._fetcher = Fetcher(loaded.settings.source, self._fetched)
+        self._fetcher = Fetcher(loaded.settings.source, self._fetched, self._replicas_commits)
         self._rollout: RolloutController | None = None
         reporting.publisher.on_report.append(
             lambda report: self._rollout.note_report(report.name) if self._rollout else None
@@ -140,7 +140,7 @@ class Daemon:
             assemble(settings, loaded.listed, [], {}).choose(self._names, self._selector)
         fetcher = self._fetcher
         if not fetcher.serves(settings.source):
-            fetcher = Fetcher(settings.source, self._fetched)
+            fetcher = Fetcher(settings.source, self._fetched, self._replicas_commits)
         switch_listeners = self._listeners.prepare(settings)
 
         def switch() -> None:
@@ -205,7 +205,9 @@ class Daemon:
 
         inputs, services = RolloutInputs(state, loaded.loader, self._fetcher), self._services
         if self._rollout is None:
-            hooks = RolloutHooks(self._loop.wake, self._is_leader, self._store.latest)
+            hooks = RolloutHooks(
+                self._loop.wake, self._is_leader, self._store.latest, self._replicas_commits
+            )
             self._rollout = RolloutController(
                 inputs, services.options, services.pool, services.agent, hooks
             )
@@ -316,6 +318,9 @@ class Daemon:
 
     def _is_leader(self) -> bool:
         return self._coordinator is None or self._coordinator.is_leader
+
+    def _replicas_commits(self) -> Mapping[str, str]:
+        return self._coordinator.peers.commits if self._coordinator else {}
 
     def _loops(self) -> list[Loop]:
         loops = [self._loop, *(worker.loop for worker in self._workers.workers())]

@@ -22,7 +22,7 @@ from reconciler.source.listing import Contents, Listing
 from reconciler.source.objects import Lost, Objects
 from reconciler.source.process import CommandFailed, Interrupted, Runner
 from reconciler.source.refs import Ref
-from reconciler.source.remote import Remote
+from reconciler.source.remote import Remote, Unavailable
 from reconciler.source.signatures import Untrusted, Verifier
 
 
@@ -103,6 +103,22 @@ class GitSource:
                 refusals[commit] = str(error)
         self._revisions = Revisions(history, frozenset(wanted), snapshots, refusals)
         return self._revisions
+
+    def has_commit(self, commit: str) -> bool:
+        """Whether the repo has had a commit, on any ref or none. Call it after `fetch`."""
+        with self._fetching.one_deadline():
+            if self._local:
+                return bool(Objects(_git_folder(self._local), self._fetching).find_commit(commit))
+            if any(cache.objects.find_commit(commit) for cache in self._serving):
+                return True
+            refs = self._remote.refs()
+            try:
+                Cache(self._remote, commit, refs).remove()
+            except (CommandFailed, Interrupted, NoRoom, Unavailable):
+                raise
+            except SourceError:
+                return False
+            return True
 
     def cancel(self) -> None:
         """Kills the running fetch, and fails all later ones. Snapshots stay readable."""

@@ -21,7 +21,7 @@ class Replica(Daemon):
     def __init__(self, group, proxy, *args):
         self.proxy = proxy
         self.project = project = group.project
-        self._link = project.folder / unique("git")
+        self._repo, self._link = group.repo, project.folder / unique("git")
         self.restore_git()
         direct = str(proxy.server.kubeconfig)
         clusters = [
@@ -43,7 +43,7 @@ class Replica(Daemon):
         self._link.unlink()
 
     def restore_git(self):
-        self._link.symlink_to(self.project.repo)
+        self._link.symlink_to(self._repo)
 
     def cut_leases(self):
         """It still reaches its clusters, so only its own restraint keeps it from writing."""
@@ -68,6 +68,7 @@ class ReplicaGroup(ExitStack):
         self.project, self.cluster = project, project.cluster
         self.namespaces = {f"c{i}": self.cluster.create_namespace() for i in range(targets)}
         self.version, self.replicas = 0, []
+        self.repo = project.repo  # What the next replicas fetch.
         self.leases_path = f"/apis/coordination.k8s.io/v1/namespaces/{project.namespace}/leases"
         self._mark = self.cluster.audit.mark()
         self._watchers = [

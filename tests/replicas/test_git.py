@@ -1,6 +1,11 @@
 """Replicas whose views of git differ."""
 
+from contextlib import closing
+
+from reconciler.config.source import SourceSettings
+from reconciler.source.repository import GitSource
 from sandbox.process import eventually
+from tests.support.git_servers import GitRepo, HttpsGit
 
 
 def test_a_replica_cut_off_from_git_undoes_no_rotation_and_holds_no_cluster_back(new_group):
@@ -62,3 +67,38 @@ def test_a_reload_neither_moves_the_leases_nor_keeps_clusters_without_a_source(n
     eventually(lambda: "a new address needs a restart" in changed.problems())
     changed.configure(source={"url": str(group.project.folder / "nowhere")})
     group.await_shares(other)
+
+
+def test_a_replica_whose_mirror_lags_takes_nothing_back_and_a_force_push_is_followed(new_group):
+    group = new_group(1, lease_duration=None)
+    project, mirror = group.project, group.project.folder / "mirror"
+    project.git("clone", "--quiet", "--mirror", "--no-local", str(project.repo), str(mirror))
+    first, second = project.commit(), group.rotate()
+    (leaver,) = group.start(1)
+    leaver.process.stop()
+
+    group.repo = mirror
+    (heir,) = group.launch()
+    eventually(lambda: second[:12] in heir.problems() or group.version_on("c0") == "1")
+    assert group.version_on("c0") == "2"
+    group.deface()
+    project.git("-C", str(mirror), "fetch", "--quiet")
+    assert heir.hook() == 202
+    group.judge()
+
+    heir.process.stop()
+    project.git("-C", str(mirror), "update-ref", "refs/heads/main", first)
+    group.launch()
+    eventually(lambda: group.version_on("c0") == "1")
+
+
+def test_a_host_has_a_commit_that_a_force_push_removed_but_none_that_it_never_got(tmp_path):
+    repo = GitRepo(tmp_path / "repo")
+    older, kept, removed = (repo.commit({"file": text}) for text in "abc")
+    repo.git("reset", "--hard", kept)
+    with closing(HttpsGit(tmp_path)) as host:
+        host.token = None
+        settings = {"url": f"{host.url}/repo", "auth": {"ca_file": str(host.ca_file)}}
+        with GitSource(SourceSettings.model_validate(settings)) as source:
+            assert source.fetch().revision == kept
+            assert list(map(source.has_commit, [older, removed, "1" * 40])) == [True, True, False]

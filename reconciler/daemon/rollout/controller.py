@@ -5,7 +5,7 @@ Every replica follows the stored state. Only the leader judges the waves and wri
 
 import importlib
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -45,6 +45,7 @@ class RolloutHooks(NamedTuple):
     on_change: Callable[[], None]
     is_leader: Callable[[], bool]
     last_report: Callable[[str], ClusterReport | None]
+    replicas_commits: Callable[[], Collection[str]]
 
 
 class RolloutController:
@@ -113,12 +114,13 @@ class RolloutController:
         state, problem = stored.state, stored.problem
         is_judge = not problem and (self._hooks.is_leader() or not self._options.apply)
         # Whoever wrote the state may have seen a newer head, and ours must not undo it.
-        is_informed = read.began >= stored.changed_at or not self._options.apply
+        unknown = frozenset(self._hooks.replicas_commits()) - read.known
+        is_informed = (read.began >= stored.changed_at and not unknown) or not self._options.apply
         if is_judge and is_informed:
             state, problem = self._advance(strategy, commits, state)
             fetcher.wanted = state.commits()
         elif is_judge:
-            self._fetch(fetcher, stored.changed_at)
+            self._fetch(fetcher, (stored.changed_at, unknown))
         if may_write and stored.read_at < not_before:
             return 0
         gate = Gate(strategy, commits, time.time())

@@ -59,7 +59,7 @@ class ShardCoordinator:
         self._pool = Pool()  # Our own, so that slow clusters cannot delay a takeover.
         self.loop = Loop("replicas", self._step)
         self.heartbeat = Heartbeat(self._leases, own.lease_duration, self.loop.wake)
-        self._peers = Peers(self._leases, self.heartbeat, own.lease_duration, hooks.on_push)
+        self.peers = Peers(self._leases, self.heartbeat, own.lease_duration, hooks.on_push)
         self.shared_status = SharedStatus(self._leases, self._holds, hooks.on_change)
 
     @property
@@ -129,8 +129,8 @@ class ShardCoordinator:
 
     def _balance(self) -> float:
         me, leases = self.heartbeat.identity, self._leases.all()
-        self._peers.update({it.replica: it for it in leases if it.replica})
-        living = self._peers.living()
+        self.peers.update({it.replica: it for it in leases if it.replica})
+        living = self.peers.living()
         barred = self._follow_claims({it.cluster: it for it in leases if it.cluster}, living, me)
         holders = {name: it.holder for name, it in self._claims.items() if it.holder in living}
         self.shared_status.update(self._claims, holders.keys())
@@ -148,7 +148,7 @@ class ShardCoordinator:
         self._is_oldest = me == next(iter(able or living))
         now = time.monotonic()
         return min(
-            self._peers.expire({it.holder for it in self._claims.values()}),
+            self.peers.expire({it.holder for it in self._claims.values()}),
             self._share(me, self._allotted(me, living, holders), holders, barred),
             *(at - now for at in self._waited_out_at.values() if at > now),
         )
@@ -163,7 +163,7 @@ class ShardCoordinator:
         old = self._waited_out_at
         waits = {key: at for key, at in old.items() if key[0] not in claims and at > now}
         for lease in lost:
-            if lease.holder and not self._peers.has_ended(lease.holder):
+            if lease.holder and not self.peers.has_ended(lease.holder):
                 key = lease.cluster, lease.holder
                 waits[key] = old.get(key, now + max(lease.seconds, self._duration))
         self._waited_out_at = waits

@@ -15,6 +15,7 @@ from typing import NamedTuple
 from reconciler.cluster.errors import ClusterError, Refused, explain
 from reconciler.cluster.leases import Lease, Leases, Notice
 from reconciler.daemon.loop import Loop
+from reconciler.source.refs import FULL_ID
 
 _RENEWALS = 7  # In one duration.
 _WRITING_SHARE = 4 / 7  # Of the duration. The rest is for requests in flight to land.
@@ -124,6 +125,7 @@ class Peers:
         self, leases: Leases, heartbeat: Heartbeat, duration: float, on_push: Callable[[], None]
     ) -> None:
         self._leases, self._heartbeat, self._duration = leases, heartbeat, duration
+        self.commits: Mapping[str, str] = {}  # What they last fetched, each with a Lease's name.
         self._on_push = on_push
         self._observations: dict[str, _Observation] = {}
 
@@ -137,6 +139,11 @@ class Peers:
 
     def update(self, leases: Mapping[str, Lease]) -> None:
         now, before, self._observations = time.monotonic(), self._observations, {}
+        self.commits = {
+            it.notice.revision: it.name
+            for name, it in leases.items()
+            if name != self._heartbeat.identity and FULL_ID.fullmatch(it.notice.revision)
+        }
         for name, lease in leases.items():
             old = before.get(name)
             same = old and old.lease.version == lease.version
@@ -155,7 +162,9 @@ class Peers:
         """Ends expired Leases, and later deletes unused ones. Returns seconds to the next check."""
         due = self._duration
         for name, (lease, seen_at) in self._observations.items():
-            if name == self._heartbeat.identity or (not lease.holder and name in claimants):
+            # While we cannot fetch, an ended Lease may be all that tells of a newer commit.
+            is_needed = name in claimants or not self._heartbeat.notice.can_fetch
+            if name == self._heartbeat.identity or (not lease.holder and is_needed):
                 continue
             # While we were cut off, they may have been too, and must get their chance to renew.
             since = max(seen_at, self._heartbeat.confirmed_since)

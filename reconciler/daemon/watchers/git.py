@@ -3,7 +3,7 @@
 import re
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -38,18 +38,28 @@ class Ancestry(NamedTuple):
 class FetchedRevisions(NamedTuple):
     revisions: Revisions
     began: float  # As in `Fetched`.
+    known: frozenset[str]  # The newest commit, and those of other replicas that are not newer.
 
 
 class Fetcher:
-    def __init__(self, settings: SourceSettings, on_fetch: Callable[[bool], None]) -> None:
-        """`on_fetch` is called after each fetch, with whether it succeeded."""
+    def __init__(
+        self,
+        settings: SourceSettings,
+        on_fetch: Callable[[bool], None],
+        of_replicas: Callable[[], Mapping[str, str]],
+    ) -> None:
+        """`on_fetch` is called after each fetch, with whether it succeeded.
+
+        `of_replicas` returns the commits of the other replicas, each with the name of a Lease.
+        """
         self.settings = settings
         self.latest: Fetched | None = None  # Still used while fetches fail.
         self.failure: str | None = None
         self.attempts = 0
         self.wanted: frozenset[str] | None = None  # The commits that a rollout has in use.
         self.revisions: FetchedRevisions | None = None
-        self._on_fetch = on_fetch
+        self._on_fetch, self._of_replicas = on_fetch, of_replicas
+        self._known = frozenset[str]()
         self._source = GitSource(settings)
         self._backoff = _backoff_for(settings)
         self._lock = threading.Lock()
@@ -91,10 +101,7 @@ class Fetcher:
     def _fetch(self) -> float:
         began = time.monotonic()
         try:
-            self.latest, self.failure = (
-                Fetched(self._source.fetch(), began, datetime.now(UTC)),
-                None,
-            )
+            self.latest, self.failure = Fetched(self._newest(), began, datetime.now(UTC)), None
             self._backoff.reset()
             self._read_revisions()
             self._read_history(began)
@@ -111,9 +118,25 @@ class Fetcher:
             self._on_fetch(self.failure is None)
         return self._backoff.take() if self.failure else jittered(self.settings.interval)
 
+    def _newest(self) -> Snapshot:
+        """A mirror that lags lacks another replica's commit. After a force-push, a host has it."""
+        others, snapshot = self._of_replicas(), self._source.fetch()
+        if unknown := sorted(others.keys() - self._known - {snapshot.revision}):
+            for commit in unknown:
+                if not self._source.has_commit(commit):
+                    raise SourceError(
+                        f"source.url lacks commit {commit[:12]}, which another replica fetched, "
+                        "so it may be a mirror that lags; wait for it. If that commit is gone for "
+                        f"good, and that replica has stopped, delete the Lease {others[commit]}"
+                    )
+            snapshot = self._source.fetch()  # They may have arrived only just now.
+        self._known = frozenset(filter(None, [*others, snapshot.revision]))
+        return snapshot
+
     def _read_revisions(self) -> None:
         if (wanted := self.wanted) is not None and self.latest:
-            self.revisions = FetchedRevisions(self._source.revisions(wanted), self.latest.began)
+            revisions = self._source.revisions(wanted)
+            self.revisions = FetchedRevisions(revisions, self.latest.began, self._known)
 
     def _read_history(self, began: float) -> None:
         with self._lock:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from reconciler.config.settings import Settings
 from reconciler.definitions.catalog import Catalog
 from reconciler.engine.fleet import Fleet
-from reconciler.model.rollout import RolloutReport
+from reconciler.model.rollout import Rollbacks, RolloutReport
 from reconciler.model.target import Target
 from reconciler.rollout.waves import strategy_for
 
@@ -49,6 +49,10 @@ class DaemonState:
     @property
     def catalogs(self) -> Mapping[str, Catalog]:
         return self.staging.assignment.catalogs if self.staging else {}
+
+    @property
+    def rollbacks(self) -> Mapping[str, Rollbacks]:
+        return self.staging.assignment.rollbacks if self.staging else {}
 
     def catalog_for(self, cluster: str) -> Catalog | None:
         """Returns what a cluster should be reconciled to, or None if that is not known."""

@@ -8,6 +8,7 @@ from reconciler.definitions.catalog import Catalog
 from reconciler.engine.fleet import Fleet
 from reconciler.engine.pool import Pool
 from reconciler.model.change import Hold
+from reconciler.model.rollout import Rollbacks
 
 
 class Meter(Protocol):
@@ -39,6 +40,13 @@ class ReconcileContext:
     meter: Meter | None = None
     # By name, the clusters that are at another commit than `catalog`. All share its settings.
     catalogs: Mapping[str, Catalog] = field(default_factory=dict)
+    rollbacks: Mapping[str, Rollbacks] = field(default_factory=dict)  # By cluster.
 
     def catalog_for(self, cluster: str) -> Catalog:
         return self.catalogs.get(cluster, self.catalog)
+
+    def rollbacks_for(self, cluster: str) -> Rollbacks | None:
+        """Returns None if the rollout state was not consulted."""
+        if self.options.releasing:
+            return None
+        return self.rollbacks.get(cluster) if self.catalog.settings.rollout else Rollbacks()

@@ -199,6 +199,7 @@ def _policy(cluster: Cluster, catalog: Catalog, context: ReconcileContext) -> Po
         releasing=options.releasing,
         stale_source=options.stale_source,
         skips_rollout=options.skips_rollout,
+        rollbacks=context.rollbacks_for(cluster.name),
         rerun=options.rerun,
         kubectl=("kubectl", *flags),
         granted=options.granted,

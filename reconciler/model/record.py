@@ -36,6 +36,7 @@ class Record:
     objects: tuple[str, ...] = ()  # The chain of Flux or Argo CD objects that led to it.
     # It was approved while the other records here named this other cluster.
     former_cluster: str | None = None
+    rolled_back_to: str | None = None  # The commit of the pin or revert that set its data.
 
     def dump(self) -> str:
         fields: dict[str, object] = {
@@ -61,6 +62,8 @@ class Record:
             fields["objects"] = self.objects
         if self.former_cluster:
             fields["formerCluster"] = self.former_cluster
+        if self.rolled_back_to:
+            fields["rolledBackTo"] = self.rolled_back_to
         return json.dumps(fields, separators=(",", ":"))
 
     @classmethod
@@ -92,6 +95,7 @@ class Record:
                 keep_keys=_names(fields.get("keepKeys", [])),
                 objects=_names(fields.get("objects", [])),
                 former_cluster=_names([fields.get("formerCluster", "")])[0] or None,
+                rolled_back_to=_names([fields.get("rolledBackTo", "")])[0] or None,
             )
         except (ValueError, TypeError, KeyError, RecursionError):
             return None

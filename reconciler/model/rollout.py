@@ -30,6 +30,14 @@ class Stop:
 
 
 @dataclass(frozen=True, slots=True)
+class Rollbacks:
+    """What the rollout state knows of pins and reverts, for one cluster."""
+
+    current: str | None = None  # The commit that its wave is pinned or reverted to.
+    ended: tuple[str, ...] = ()  # The commits of those that a command or a fix has ended.
+
+
+@dataclass(frozen=True, slots=True)
 class WaveReport:
     name: str
     revision: str | None  # The commit that its clusters are reconciled to.

@@ -12,7 +12,7 @@ from reconciler.model.observed import Live, Observed, OwnerState, Part
 from reconciler.model.record import Record
 from reconciler.model.wanted import SERVICE_ACCOUNT_TOKEN, Blocked, Desired, Wanted
 from reconciler.model.write import Write
-from reconciler.plan import difference, objections, slips
+from reconciler.plan import difference, objections, rollbacks, slips
 from reconciler.plan.memory import Plan
 from reconciler.plan.ownership import (
     is_set,
@@ -71,7 +71,8 @@ class Planner:
             if step := self.plan(secret, live.get(secret)):
                 has_grown |= secret not in steps
                 steps[secret] = step
-                if step.action is not Action.UNCHANGED or not step.wanted or step.wanted.owners:
+                is_done = step.action is Action.UNCHANGED and step.wanted and not step.wanted.owners
+                if not is_done or rollbacks.rolled_back_to(step.live):
                     unsettled.append(secret)
             else:
                 steps.pop(secret, None)
@@ -138,6 +139,7 @@ class Planner:
         write = difference.declaration(secret, wanted, owners, self.policy)
         if live and wanted.steering.create_only:
             write = difference.without_data(write, live, self.policy)
+        write = rollbacks.noting(write, live, self.policy, sets_data=live is None)
         if live is None:
             return difference.creation(secret, wanted, write), []
         record = own_record(live, self.policy.owner)
@@ -150,6 +152,9 @@ class Planner:
         held_by += objections.to_rivals(others, is_followed=bool(wanted.objects))
         cause = _cause_to_recreate(step.change, live, write, record)
         if cause or step.change.keys:
+            write = rollbacks.noting(step.write or write, live, self.policy, sets_data=True)
+            step = replace(step, write=write)
+            held_by += rollbacks.to_lost_rollback(live, self.policy)
             held_by += objections.to_lost_layers(record, wanted, self.desired, self.policy)
             held_by += objections.to_changed_follow(record, self.desired)
             held_by += slips.to_diverted(live, wanted, self.policy)
@@ -166,7 +171,7 @@ class Planner:
             for doubts in self.desired.doubts_in(live.id.namespace):
                 held_by += objections.to_any_deletion(doubts)
             held_by += [*refusals, *objections.to_destroying(step.change.keys.foreign)]
-            step = _recreation(step, step.write or write, live, cause)
+            step = _recreation(step, write, live, cause)
             goes_ahead = self.policy.judge(step, refusals).action is Action.RECREATE
             step = replace(step, counts_as_deletion=goes_ahead)
         return step, held_by
@@ -256,6 +261,7 @@ class Planner:
             held_by += objections.to_changed_follow(record, self.desired)
             held_by += slips.to_diverted(live, None, self.policy)
         held_by += objections.to_rivals(rivals(live, None, self.policy.owner))
+        held_by += rollbacks.to_lost_rollback(live, self.policy)
         held_by += objections.to_destroying(foreign)
         return self.policy.judge(replace(step, counts_as_deletion=True), held_by)
 

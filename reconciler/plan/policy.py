@@ -8,6 +8,7 @@ from typing import NamedTuple
 from reconciler.model.change import LIFTABLE, Action, Hold
 from reconciler.model.identity import SecretId
 from reconciler.model.observed import Live
+from reconciler.model.rollout import Rollbacks
 from reconciler.model.scope import EVERYWHERE, Scope
 from reconciler.model.target import Target
 from reconciler.model.wanted import Blocked, Departure, Diversion
@@ -56,6 +57,7 @@ class Policy:
     rerun: tuple[str, ...] = ("reconcile", "--once", "--apply")
     kubectl: tuple[str, ...] = ("kubectl",)
     skips_rollout: bool = False  # The source is not the commit that the cluster's wave is at.
+    rollbacks: Rollbacks | None = None  # None: the rollout state was not consulted.
     granted: frozenset[str] | None = None  # If set, `allowed` lifts only the holds with these ids.
     # Given a missing layer and a Secret's name: whether its file was deleted, and not moved.
     was_emptied: Callable[[str, str], bool] = lambda *_: False

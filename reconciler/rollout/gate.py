@@ -10,6 +10,7 @@ from dataclasses import replace
 from enum import Enum, auto
 
 from reconciler.rollout.facts import Commits, Evidence, Question, overlap, worst
+from reconciler.rollout.regrouping import clusters_ahead
 from reconciler.rollout.state import Candidate, Failure, RolloutState, Verdict, WaveRecord
 from reconciler.rollout.waves import Strategy, Wave
 
@@ -37,7 +38,10 @@ class Gate:
         """Returns the next state. A question without evidence changes nothing."""
         names = {wave.name for wave in self.strategy.waves}
         # A pin outlasts the renaming of its wave.
-        state = RolloutState({k: it for k, it in state.waves.items() if k in names or it.pinned})
+        waves = {k: it for k, it in state.waves.items() if k in names or it.pinned}
+        state = replace(
+            state, waves=waves, ahead=clusters_ahead(self.strategy, self.commits, state)
+        )
         # Pushes can come faster than a cluster answers. What it found good stays good for as long
         # as the candidate is kept, but a later commit may have fixed what it found bad.
         good = {_at_any_revision(k): it for k, it in evidence.items() if it.verdict in _GOOD}
@@ -48,7 +52,10 @@ class Gate:
                 record = self._follow(
                     wave, replace(record, candidates=kept), self.offer(state, wave)
                 )
-                state = state.with_wave(wave.name, self._judge(wave, record, evidence))
+                record = self._judge(wave, record, evidence)
+                if not (record.candidates and wave.clusters):  # Or judging it has done this.
+                    record = replace(record, clusters=wave.clusters)
+                state = state.with_wave(wave.name, record)
         return state
 
     def questions(self, state: RolloutState) -> list[Question]:

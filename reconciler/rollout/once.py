@@ -99,7 +99,7 @@ class RolloutRun:
         if self.context.options.apply:  # A Secret that is moving may now arrive.
             moved.update(name for name, it in self._reports.items() if _awaits_a_move(it))
         due = leaving_pending([it for it in self.clusters if it.name in moved], pending)
-        context = replace(self.context, catalogs=catalogs)
+        context = replace(self.context, catalogs=catalogs, rollbacks=assignment.rollbacks)
         # The holds that --plan names are those of the first pass.
         plans = () if self._reports else self.plans
         if self.plans and not plans:

@@ -7,11 +7,12 @@ import json
 import math
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from enum import StrEnum
 from typing import Any, TypeVar
 
 VERSION = 1
+MAX_ENDED = 50
 
 T = TypeVar("T")
 
@@ -69,29 +70,39 @@ class WaveRecord:
     candidates: tuple[Candidate, ...] = ()  # Oldest first.
     failure: Failure | None = None
     rejected: tuple[str, ...] = ()  # Commits that were reverted, and are not tried again.
-    clusters: tuple[str, ...] = ()  # Those that the candidates have soaked on, or that were pinned.
+    clusters: tuple[str, ...] = ()  # Those that it had when it was last advanced, or pinned.
+
+    @property
+    def rolled_back_to(self) -> str | None:
+        return self.revision if self.pinned or (self.failure and self.failure.reverted) else None
 
 
 @dataclass(frozen=True, slots=True)
 class RolloutState:
     waves: Mapping[str, WaveRecord] = field(default_factory=dict)
+    ended: tuple[str, ...] = ()  # As in `Rollbacks`.
+    ahead: Mapping[str, str] = field(default_factory=dict)  # See `clusters_ahead`.
 
     def of(self, wave: str) -> WaveRecord:
         return self.waves.get(wave, WaveRecord())
 
     def with_wave(self, wave: str, record: WaveRecord) -> "RolloutState":
-        return RolloutState({**self.waves, wave: record})
+        ended, old = self.ended, self.of(wave).rolled_back_to
+        if old and old != record.rolled_back_to:
+            ended = (*(it for it in ended if it != old), old)[-MAX_ENDED:]
+        return replace(self, waves={**self.waves, wave: record}, ended=ended)
 
     def commits(self) -> frozenset[str]:
         """Returns the commits whose files may have to be read."""
-        found: set[str | None] = set()
+        found: set[str | None] = set(self.ahead.values())
         for it in self.waves.values():
             found |= {it.revision, it.good, it.passed, it.failure.commit if it.failure else None}
             found.update(candidate.commit for candidate in it.candidates)
         return frozenset(filter(None, found))
 
     def dump(self) -> str:
-        return json.dumps({"version": VERSION, **asdict(self)}, indent=1)
+        fields = {key: it for key, it in asdict(self).items() if it or key == "waves"}
+        return json.dumps({"version": VERSION, **fields}, indent=1)
 
     @classmethod
     def parse(cls, text: str) -> "RolloutState | None":
@@ -100,7 +111,11 @@ class RolloutState:
             fields = json.loads(text)
             if _typed(int, fields["version"]) > VERSION:
                 raise NewerState
-            return cls({name: _record(it) for name, it in fields["waves"].items()})
+            return cls(
+                {name: _record(it) for name, it in fields["waves"].items()},
+                tuple(map(_commit, _typed(list, fields.get("ended", [])))),
+                {name: _commit(it) for name, it in fields.get("ahead", {}).items()},
+            )
         except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError):
             return None
 

@@ -2,6 +2,8 @@
 
 import shlex
 
+import pytest
+
 from sandbox.kubelet import create_workload, workload_path
 from sandbox.process import eventually
 from tests.rollout.scenario import problems, states, wave
@@ -107,3 +109,106 @@ def test_an_old_broken_file_does_not_get_a_reverted_value_tried_again(apps):
     eventually(lambda: states(project.apply())[0] == "reverted")
     apps.commit("unrelated", "api")
     assert "is not tried" in wave(project.apply(), "staging")["reason"]
+
+
+def delete_the_state(fleet):
+    fleet.cluster.delete(fleet.state_path)
+
+
+def move_the_state(fleet):
+    fleet.project.configure(rollout={"state": {"namespace": fleet.cluster.create_namespace()}})
+
+
+def remove_the_rollout(fleet):
+    fleet.project.configure(rollout=None)
+
+
+def rename_the_config(fleet):
+    fleet.project.configure(name=f"{fleet.project.owner}-new")
+
+
+@pytest.fixture
+def pinned(fleet):
+    """Every wave has had the password "bad", and prod is pinned to the commit before it."""
+    fleet.define("one", "api")
+    fleet.first = fleet.project.commit()
+    fleet.commit("bad")
+    fleet.project.apply()
+    fleet.rollout("pin", "--wave", "prod", fleet.first, "--apply")
+    fleet.project.apply()
+    return fleet
+
+
+@pytest.mark.parametrize(
+    "slip", [delete_the_state, move_the_state, remove_the_rollout, rename_the_config]
+)
+def test_a_value_that_a_pin_took_back_does_not_return_when_the_pin_is_lost(pinned, slip):
+    project = pinned.project
+    slip(pinned)
+    pinned.commit("two", "api")
+    held = project.apply("--allow", "other-owner").change("db", "prod")
+    assert (held["hold"], pinned.passwords()) == ("rollout", ["bad", "bad", "one"])
+    assert pinned.passwords("api") == ["two"] * 3
+    project.run(*shlex.split(held["commands"][0])[1:], "--allow", "other-owner")
+    assert pinned.passwords() == ["bad"] * 3
+
+
+def test_a_pin_that_has_ended_holds_nothing_later(pinned):
+    pinned.commit("one")
+    pinned.rollout("unpin", "--wave", "prod", "--apply")
+    pinned.project.apply()
+    remove_the_rollout(pinned)
+    pinned.commit("two")
+    assert (pinned.project.apply().exit_code, pinned.passwords()) == (0, ["two"] * 3)
+
+
+def test_a_reverted_value_does_not_return_when_its_wave_is_renamed(fleet, cluster):
+    project = fleet.project
+    fleet.define("one", "api")
+    project.apply()
+    fleet.waves(on_failure="revert", timeout="1ms")
+    fleet.define("two", "api")
+    fleet.commit("bad")
+    with cluster.deny(fleet.namespaces["staging"], "UPDATE", names=["api"]):
+        assert states(project.apply())[0] == "reverted"
+    fleet.waves(staging={"name": "test"}, timeout="1h")
+    assert project.apply().change("db", "staging")["hold"] == "rollout"
+    assert fleet.passwords() == ["one"] * 3
+
+
+def test_a_running_daemon_keeps_a_pin_and_drops_its_marks_when_it_ends(pinned):
+    project, rollout = pinned.project, pinned.project.settings["rollout"]
+    daemon = pinned.start()
+    pinned.await_wave("prod", "pinned")
+    remove_the_rollout(pinned)
+    eventually(lambda: "the wave prod is pinned" in problems(daemon.status()))
+    project.configure(rollout=rollout)
+    pinned.waves(prod={"approval": True})
+    eventually(lambda: not problems(daemon.status()))
+    assert "rolledBackTo" in str(pinned.cluster.secret(pinned.namespaces["prod"], "db"))
+    pinned.rollout("unpin", "--wave", "prod", "--apply")
+    eventually(
+        lambda: "rolledBackTo" not in str(pinned.cluster.secret(pinned.namespaces["prod"], "db"))
+    )
+    assert pinned.passwords() == ["bad", "bad", "one"]
+
+
+@pytest.mark.parametrize("way_on", ["promote", "pin"])
+def test_a_cluster_that_moves_to_a_later_wave_is_not_rolled_back(fleet, way_on):
+    project = fleet.project
+    project.apply()
+    fleet.waves(prod={"approval": True})
+    second = fleet.commit("two")
+    project.apply()
+    waves = [
+        {"name": "staging", "clusters": "name=staging"},
+        {"name": "prod", "clusters": "name!=staging", "approval": True},
+    ]
+    project.configure(rollout={"waves": waves})
+    for _ in range(2):
+        assert second[:12] in (project.apply().cluster("canary").get("reason") or "")
+        assert fleet.passwords() == ["two", "two", "one"]
+    commit, password = (second, "two") if way_on == "promote" else (fleet.first, "one")
+    fleet.rollout(way_on, "--wave", "prod", commit, "--apply")
+    assert project.apply().cluster("canary")["state"] == "ok"
+    assert fleet.passwords() == ["two", password, password]

@@ -121,7 +121,9 @@ class Worker:
             self._generation = catalog.generation
             self._backoff.reset()
         options, pool = self._services.options, self._services.pool
-        context = ReconcileContext(state.catalog, state.fleet, options, pool, None, state.catalogs)
+        context = ReconcileContext(
+            state.catalog, state.fleet, options, pool, None, state.catalogs, state.rollbacks
+        )
         return self._reconcile(cache, state, context)
 
     def _until_reconnect(self, cluster: Cluster) -> float:

@@ -4,7 +4,7 @@ A preview stores no hold. This is how a later run learns of it.
 """
 
 from bisect import bisect_left
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 
@@ -112,7 +112,27 @@ class Departures:
             with_layer=not self._catalog(back - 1).files.below(folder),
             moved_to=moved_to,
             is_set_aside=bool(moved_to and strays.is_set_aside(moved_to)),
+            renamed=next(self._renamed(back, layer, definitions[-1]), None),
         )
+
+    def _renamed(self, back: int, layer: str, old: Definition) -> Iterator[str]:
+        """A new Secret in its file is that one if it has its values, or is the only one there."""
+        before, now = (
+            [
+                it
+                for at in self._layering(age).layers
+                if at.path == layer
+                for it in at.contents.definitions
+                if it.file == old.file
+            ]
+            for age in (back, 0)
+        )
+        known = {(it.namespace, it.name) for it in before}
+        for it in now:
+            is_alike = it.data == old.data or (len(now) == 1 and it.data.keys() == old.data.keys())
+            if is_alike and (it.namespace, it.name) not in known:
+                name = f"{it.namespace}/{it.name}" if it.namespace else it.name
+                yield f"{it.file} now defines {name} in its place"
 
     def _dropped(self, before: ClusterLayers, after: ClusterLayers) -> dict[SecretId, str]:
         """Returns the Secrets that going from one to the other would delete, each with its file."""
@@ -148,7 +168,7 @@ class Departures:
 def still_true(
     known: KnownDepartures, desired: Desired, live: Mapping[SecretId, Live]
 ) -> KnownDepartures:
-    """Leaves out the Secrets that are gone or back in git, and the files that may move again."""
+    """Leaves out the Secrets that are gone or back in git, and the files that may change again."""
 
     def is_pending(secret: SecretId, layer: str) -> bool:
         wanted, record = desired.secrets.get(secret), secret in live and live[secret].record
@@ -156,7 +176,11 @@ def still_true(
             return bool(record and layer in record.layers and layer not in wanted.layers)
         return bool(record) and wanted is None
 
-    return {key: it for key, it in known.items() if is_pending(*key) and not (it and it.moved_to)}
+    return {
+        key: it
+        for key, it in known.items()
+        if is_pending(*key) and not (it and (it.moved_to or it.renamed))
+    }
 
 
 def _is_never_deleted(definition: Definition) -> bool:

@@ -160,6 +160,7 @@ class Departure(NamedTuple):
     with_layer: bool = False  # The layer's whole folder went.
     moved_to: str | None = None  # Where its file is now, if that is outside all layers.
     is_set_aside: bool = False  # That place looks intended, as an archive does.
+    renamed: str | None = None  # Which other Secret its file defines in its place.
     error: str | None = None  # Why history could not be read. Then nothing else is known.
 
 

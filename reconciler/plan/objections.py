@@ -106,6 +106,11 @@ def to_lost_layers(
                 back.append(layer)
             elif found.moved_to and (wanted or not found.is_set_aside):
                 others.append(_moved_out(layer, found.moved_to))
+            elif found.renamed and wanted:
+                remedy = "Give it one name and namespace in all layers, or lift the hold."
+                others.append(
+                    Objection(Hold.LOST_LAYER, found.renamed, remedy, subject=found.renamed)
+                )
             elif found.error:
                 hold = Hold.LOST_LAYER if wanted else Hold.DELETION_LIMIT
                 others.append(to_unknown_history(hold, found.error))

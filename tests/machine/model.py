@@ -95,12 +95,22 @@ class _Pass:
         is_possible = {
             "deletion-limit": verdict.intent in DELETIONS
             and (cluster.was_bare or len(together) > self.options.max_deletions),
-            "lost-layer": verdict.intent in WRITES and cluster.lost_overlay,
+            "lost-layer": verdict.intent in WRITES
+            and (cluster.lost_overlay or self._may_have_moved_alone(secret)),
             "still-needed": verdict.intent == "delete"
             and any(it.awaits(secret[1]) for it in fleet),
         }
         if is_possible.get(hold):
             verdict.holds.add(hold)
+
+    def _may_have_moved_alone(self, secret):
+        """One of its layers now has its file in another namespace, and another layer has not."""
+        live = self.cluster.secrets.get(secret)
+        layers = (
+            live.record.layers if live and live.record and secret in self.desired.wanted else ()
+        )
+        files = filter(None, (self.state.git.get((layer, secret[1])) for layer in layers))
+        return any(it.namespace != secret[0] for it in files)
 
     def hold_deletions(self, fleet):
         doomed = {key: it for key, it in self.verdicts.items() if it.intent in DELETIONS}

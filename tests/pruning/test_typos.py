@@ -50,8 +50,15 @@ def drop_the_layers_namespace(scenario):
     with_prod(scenario)
 
 
+def rewrite(scenario, folder, name, data, **fields):
+    manifest = scenario.project.secret(name, data, **fields)
+    scenario.project.write_plain(f"{folder}/db.yaml", yaml.safe_dump(manifest))
+
+
 # Each with words of the hold's reason.
 TYPOS = {
+    "name": (lambda it: rewrite(it, "prod", "bd", {"password": "new"}), "/bd in its place"),
+    "namespace": (lambda it: it.define("db", PROD, "prod", namespace="tpyo"), "defines tpyo/db"),
     "selector": (lambda it: it.define("db", PROD, "prod", **only_on("env=prd")), "there is none"),
     "label": (lambda it: labelled(it, "prd"), "with env=prod, and there is none"),
     "layer's namespace": (lambda it: with_prod(it, namespace="tpyo"), "to the namespace tpyo"),
@@ -72,6 +79,14 @@ def test_an_override_that_misses_its_secret_holds_it(layered, typo):
     assert layered.data("db") == BASE | PROD
     layered.run(commands[0])
     assert layered.data("db") == BASE
+
+
+def test_a_rename_is_held_only_until_every_layer_has_it(layered):
+    rewrite(layered, "base", "new", BASE)
+    layered.held("db", "lost-layer", "base/db.yaml now defines")
+    rewrite(layered, "prod", "new", PROD)
+    layered.settle()
+    assert layered.contents() == {"new": BASE | PROD}
 
 
 def test_a_layer_that_may_no_longer_write_a_secret_does_not_delete_it(layered):

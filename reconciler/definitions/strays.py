@@ -14,8 +14,8 @@ from reconciler.definitions.versions import secret_names
 from reconciler.model.target import Target
 
 _ARCHIVE = re.compile(
-    r"(?<![a-z])(?:archive[ds]?|attic|backups?|deprecated|disabled|obsolete|old|removed|retired"
-    r"|trash|unused)(?![a-z])"
+    r"(?<![a-z])(?:archive[ds]?|attic|backups?|bak|deprecated|disabled|obsolete|old|removed"
+    r"|retired|trash|unused)(?![a-z])"
 )
 
 
@@ -49,7 +49,8 @@ class Strays:
         key = ("folders that are read", self.target.name, self.back)
         ours = self.catalog.cached(key, self._read_folders)
         foreign = [it for it in reversed(PurePosixPath(path).parents[:-1]) if it not in ours]
-        if any(_ARCHIVE.search(it.name.lower()) for it in foreign):
+        names = [*(it.name for it in foreign), *PurePosixPath(path).suffixes]
+        if any(_ARCHIVE.search(it.lower()) for it in names):
             return True
         older = earlier(self.catalog, self.back).files.below(str(foreign[0])) if foreign else []
         # The same slip may have put those there.
@@ -64,10 +65,12 @@ class Strays:
         return found
 
     def _read(self) -> Collection[str]:
+        """A file that a layer skips counts too, because it has a hold of its own."""
+
         def read_all() -> set[str]:
             targets = (self.target, *self.targets.values())
             contents = {layer.contents for it in targets for layer in self.catalog.layers_for(it)}
-            return {path for it in contents for path in it.reached}
+            return {path for it in contents for path in (*it.reached, *it.unread)}
 
         return self.catalog.cached((Strays, len(self.targets)), read_all)
 

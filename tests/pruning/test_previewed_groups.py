@@ -6,9 +6,11 @@ from contextlib import closing
 
 import pytest
 
+from sandbox.process import eventually
 from tests.pruning.scenario import NEW, PREFIX
 from tests.pruning.test_held_groups import GROUP, WAYS, holds, lists_of_held
 from tests.source.reading import files_on_disk
+from tests.support.daemon import Daemon, configure_daemon
 from tests.support.git_servers import HttpsGit
 
 LIMITED = dict.fromkeys("ab", "deletion-limit")
@@ -141,6 +143,20 @@ def test_a_group_stays_held_while_git_cannot_read_its_commit(limited, project):
     limited.held("a", "deletion-limit", "history cannot be read")
     (project.folder / "object").rename(path)
     limited.held("a", "deletion-limit", "one of 3 deletions")
+
+
+def test_the_daemon_deletes_once_git_can_read_its_history_again(scenario, project):
+    configure_daemon(project)
+    scenario.abandon("a")
+    lost = project.git("rev-parse", "HEAD:a.yaml")
+    project.commit()
+    path = project.repo / ".git/objects" / lost[:2] / lost[2:]
+    path.rename(project.folder / "object")
+    daemon = Daemon(project, "--apply")
+    assert holds(daemon.settle()) == {"a": "deletion-limit"}
+    (project.folder / "object").rename(path)
+    daemon.push()  # With no new commit.
+    eventually(lambda: not scenario.names())
 
 
 def test_diff_shows_the_hold_that_follows_the_merge(limited, project):

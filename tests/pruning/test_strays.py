@@ -68,6 +68,10 @@ def test_a_file_that_is_moved_and_not_listed_again_is_held_until_it_is(overlaid)
     project.write_plain("base/kustomization.yaml", "resources: [a.yaml, b.yaml, c.yaml]\n")
     overlaid.settle()
     assert overlaid.data("c") == NEW
+    move(project, "base/c.yaml", "base/c.yaml.disabled")
+    project.write_plain("base/kustomization.yaml", "resources: [a.yaml, b.yaml]\n")
+    overlaid.settle()
+    assert overlaid.names() == {"a", "b"}
 
 
 def test_a_file_that_only_another_clusters_object_reads_is_an_ordinary_move(project, cluster2):

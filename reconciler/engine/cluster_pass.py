@@ -117,7 +117,8 @@ class _Pass:
             )
             self.plan = planner.plan_all(self.plan)
         self.steps = dict(self.plan.steps)
-        self.steps |= cache.alterations.held(self.steps, planner.policy)
+        self.altered = cache.alterations.held(self.steps, planner.policy)
+        self.steps |= self.altered
         self.planner, self.desired, self.policy = planner, planner.desired, planner.policy
         self.earlier = cache.steps
         self.unfinished: set[SecretId] = set()  # Left to a later pass, behind a slow request.
@@ -171,6 +172,8 @@ class _Pass:
             view = replace(view, dependents=dependents([*self.steps.values(), *others]))
         self.steps |= {step.change.id: step for step in failed}
         gate = DeletionGate(self._having(Action), self.desired, self.policy, view)
+        # A write that admission keeps changing has failed, even while it is not tried again.
+        gate.note_failures(it.ending(Action.FAILED, "", "") for it in self.altered.values())
 
         def gate_all(steps: Iterable[Step]) -> None:
             self.steps |= {step.change.id: gate(step) for step in steps}

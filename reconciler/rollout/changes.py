@@ -9,7 +9,7 @@ from reconciler.definitions.contents import Definition, Fault
 from reconciler.definitions.merge import combine
 from reconciler.definitions.placement import ClusterLayers
 from reconciler.model.equality import same_content
-from reconciler.model.errors import Problem, Unreadable
+from reconciler.model.errors import Code, Problem, Unreadable
 from reconciler.model.identity import SecretId
 from reconciler.model.rollout import WaveReport
 from reconciler.model.target import Target
@@ -44,8 +44,15 @@ def changes_between(old: Catalog | None, new: Catalog, target: Target) -> Change
                 data.add(secret)
             if len(one) != len(other) or not all(map(same_content, one, other)):
                 secrets.add(secret)
-    hidden = hidden_change(old, new, target) is not None
-    return Changes(frozenset(data), frozenset(secrets), uncertain=bool(faults), hidden=hidden)
+    # A command may lack the key, or the live variable, that gives the names in a file.
+    is_sealed = any(
+        it.code is Code.NAMES_UNKNOWN and not (old and _is_same_file(old, new, it.file))
+        for layer in (*before.layers, *after.layers)
+        for it in layer.contents.warnings
+    )
+    uncertain = is_sealed or bool(faults)
+    hidden = is_sealed or hidden_change(old, new, target) is not None
+    return Changes(frozenset(data), frozenset(secrets), uncertain, hidden)
 
 
 def upcoming(

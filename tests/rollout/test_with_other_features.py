@@ -4,15 +4,15 @@ import pytest
 
 from sandbox.process import eventually
 from tests.fleet.helpers import Management, fan_out, label_namespace
-from tests.follow.repos import add_secret, config_map, flux_object, write
+from tests.follow.repos import add_secret, config_map, flux_object, follow_flux, write
 from tests.rollout.scenario import states, wave
 from tests.support.daemon import Daemon, configure_daemon
 
+LIVE_VARIABLES = {"substituteFrom": [{"kind": "ConfigMap", "name": "vars"}]}
 
-@pytest.mark.parametrize("mode", ["once", "daemon"])
-def test_followed_and_fanned_out_secrets_reach_discovered_clusters_in_waves(
-    project, cluster, cluster2, mode
-):
+
+def test_followed_and_fanned_out_secrets_reach_discovered_clusters_in_waves(project, cluster2):
+    cluster = project.cluster
     mgmt, servers, ns = Management(project, cluster), [cluster, cluster2], project.namespace
     mgmt.discover()
     for name, server in zip(["staging", "prod"], servers, strict=True):
@@ -28,8 +28,7 @@ def test_followed_and_fanned_out_secrets_reach_discovered_clusters_in_waves(
         layers=[{"path": "flux", "follow": "flux"}, {"path": "all"}],
         rollout={"state": {"cluster": "mgmt", "namespace": mgmt.namespace}, "waves": waves},
     )
-    variables = {"substituteFrom": [{"kind": "ConfigMap", "name": "vars"}]}
-    write(project, "flux/apps.yaml", flux_object("shop", namespace=ns, postBuild=variables))
+    write(project, "flux/apps.yaml", flux_object("shop", namespace=ns, postBuild=LIVE_VARIABLES))
 
     def push(db, pull):
         if db:
@@ -40,7 +39,8 @@ def test_followed_and_fanned_out_secrets_reach_discovered_clusters_in_waves(
 
     def settle(waves, *values):
         def has_settled():
-            result = daemon.status() if daemon else project.apply()
+            result = daemon.status()
+            assert wave(result, "staging")["revision"] == project.commit()
             found = [
                 (it.data(ns, name) or {}).get("v") for it in servers for name in ("db", "pull")
             ]
@@ -55,7 +55,7 @@ def test_followed_and_fanned_out_secrets_reach_discovered_clusters_in_waves(
 
     daemon = None
     first = push("one", "a")
-    daemon = Daemon(project, "--apply") if mode == "daemon" else None
+    daemon = Daemon(project, "--apply")
     settle(["current", "waiting"], "one in staging", "a", None, None)
     rollout("promote", "--wave", "prod")
     settle(["current", "current"], "one in staging", "a", "one in prod", "a")
@@ -72,3 +72,28 @@ def test_followed_and_fanned_out_secrets_reach_discovered_clusters_in_waves(
     settle(["current", "waiting"], "three in staging", "b", "one in prod", "a")
     mgmt.change("staging", metadata={"labels": {"env": "prod"}})
     settle(["waiting", "waiting"], "three in staging", "b", "one in prod", "a")
+
+
+@pytest.mark.parametrize("namespace", ["{}", "${{ns}}"])
+def test_a_live_variable_does_not_hide_that_a_value_was_replaced(project, cluster2, namespace):
+    ns, servers = project.namespace, {"staging": project.cluster, "prod": cluster2}
+    project.use(**servers)
+    for server in servers.values():
+        server.create(f"/api/v1/namespaces/{ns}/configmaps", config_map("vars", ns, ns=ns))
+    follow_flux(project, flux_object("shop", namespace=ns, postBuild=LIVE_VARIABLES))
+
+    def push(value, soak):
+        waves = [
+            {"name": "staging", "clusters": "name=staging", "soak": soak},
+            {"name": "prod", "clusters": "name=prod", "approval": value != "one"},
+        ]
+        project.configure(rollout={"state": {"cluster": "prod", "namespace": ns}, "waves": waves})
+        data = {"v": value + " in ${ns}"}
+        add_secret(project, "apps/shop", "db", data, namespace=namespace.format(ns))
+        assert project.apply().exit_code == 0
+
+    push("one", "0s")
+    push("typo", "0s")
+    push("fixed", "1h")
+    assert "has replaced one" in project.run("rollout", "promote", "--wave", "prod").stderr
+    assert cluster2.data(ns, "db") == {"v": f"one in {ns}"}

@@ -17,7 +17,7 @@ from reconciler.formats.yaml_scalar import parse_scalar, print_scalar
 from reconciler.model.errors import Unreadable
 from reconciler.model.identity import VariableSource
 from reconciler.model.marks import FLUX
-from reconciler.model.value import Ciphertext, SecretText, Unresolved, text_of
+from reconciler.model.value import Ciphertext, SecretText, Unresolved, digest, text_of
 from reconciler.model.wanted import Blocked, VariableValues
 
 _NAME = re.compile(r"[_A-Za-z][_A-Za-z0-9]*")
@@ -164,6 +164,8 @@ class Variables:
             return Unresolved(text, reason, invalid=cause.invalid)
         assert isinstance(cause, Blocked)
         if self._offline and not cause.invalid:
+            if isinstance(text, SecretText):  # Its stand-in must change with it, and not show it.
+                return Ciphertext(digest(text.encode(errors="replace")).hex())
             return Ciphertext(text)
         reason = f"needs variables, but {cause.reason}. {cause.remedy}"
         return Unresolved(text, reason, invalid=cause.invalid)

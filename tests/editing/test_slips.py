@@ -54,3 +54,11 @@ def test_a_mistyped_namespace_and_an_empty_value_are_pointed_out(repo, owner):
     assert "git has a Secret db in app" in report["warnings"][0]
     report = owner.set("db", "password", "")
     assert (report["created"], report["warnings"]) == (False, ["the value is empty"])
+
+
+def test_naming_one_of_the_clusters_that_share_a_file_is_pointed_out(repo, owner):
+    layouts.plain(repo)
+    repo.configure(clusters=[repo.cluster_entry(name) for name in ("prod", "staging")])
+    report = owner.set("db", "password", "new", "--cluster", "staging")
+    assert report["clusters"] == ["prod", "staging"]
+    assert report["warnings"] == ["db.yaml is shared with clusters that you did not name"]

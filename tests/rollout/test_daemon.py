@@ -40,8 +40,10 @@ def test_a_good_value_passes_three_waves_and_a_bad_one_is_taken_back(apps):
         apps.await_wave("prod", "current", revision=good)
 
         web = workload_path(apps.namespaces["staging"], "web")
-        cluster.patch(web, {"spec": {"progressDeadlineSeconds": 2}})
         bad = apps.push("bad")
+        # A revert would end the pass before it has removed its restart token.
+        eventually(lambda: history(seen["staging"]).count("bad") == 2)
+        cluster.patch(web, {"spec": {"progressDeadlineSeconds": 2}})
         entry = apps.await_wave("staging", "reverted", revision=good)
         cluster.patch(web, {"spec": {"progressDeadlineSeconds": 600}})
         for part in ("Deployment/web", f"{apps.namespaces['staging']}/db", "on staging"):
@@ -77,6 +79,8 @@ def test_a_halted_wave_names_commands_that_work_as_printed(apps):
     apps.start()
     apps.await_wave("prod", "current")
     bad = apps.push("bad")
+    # A write that is merely late is shown as failed too, until it is done.
+    eventually(lambda: "Deployment/web" in apps.await_wave("staging", "failed")["reason"], 60)
     entry = apps.await_wave("staging", "failed", revision=bad)
     assert "Deployment/web" in entry["reason"]
     assert apps.passwords() == ["bad", "one", "one"]

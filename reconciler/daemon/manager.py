@@ -22,7 +22,7 @@ from reconciler.daemon.controller.workers import WorkerSet
 from reconciler.daemon.loop import Loop
 from reconciler.daemon.sharding.coordinator import Hooks, ShardCoordinator
 from reconciler.daemon.sharding.membership import process_name
-from reconciler.daemon.state import DaemonState, has_changed_a_cluster
+from reconciler.daemon.state import DaemonState, Staging, has_changed_a_cluster
 from reconciler.daemon.watchers.config import LoadedConfig, Reloader
 from reconciler.daemon.watchers.discovery import FleetWatcher
 from reconciler.daemon.watchers.git import Fetcher
@@ -161,7 +161,9 @@ class Daemon:
     def _step(self) -> float:
         self._reloader.refresh(self._accept)
         loaded, old = self._reloader.loaded, self._state
-        self._state = state = self._staged(self._next_state(loaded, old), loaded)
+        # Read first, so that no wave is at a commit that is newer than the catalog's.
+        staging = self._rollout.latest if self._rollout else None
+        self._state = state = self._staged(self._next_state(loaded, old), loaded, staging)
         if state.fleet is not old.fleet:
             self._follow_fleet(state, old)
         if state.revision and state.revision != old.revision:
@@ -193,7 +195,9 @@ class Daemon:
         self._attempts = attempts
         return replace(state, catalog=catalog, fetch_began=fetched.began)
 
-    def _staged(self, state: DaemonState, loaded: LoadedConfig) -> DaemonState:
+    def _staged(
+        self, state: DaemonState, loaded: LoadedConfig, staging: Staging | None
+    ) -> DaemonState:
         """Passes the state to the rollout, and adds the rollout's latest decision to it."""
         if not state.settings.rollout:
             if self._rollout:
@@ -215,7 +219,6 @@ class Daemon:
                 inputs, services.options, services.pool, services.agent, hooks
             )
         self._rollout.follow(inputs)
-        staging = self._rollout.latest
         began = min(state.fetch_began, staging.fetch_began if staging else float("-inf"))
         return replace(state, staging=staging, fetch_began=began)
 

@@ -9,6 +9,7 @@ from reconciler.model.equality import same_content
 from reconciler.model.identity import SecretId
 from reconciler.model.observed import Part
 from reconciler.model.wanted import Wanted
+from reconciler.plan.rollbacks import rolled_back_to
 from reconciler.plan.step import Step
 
 _MOST_UNDONE = 5
@@ -28,6 +29,8 @@ class _Conflict:
 def is_drift(earlier: Step | None, step: Step) -> bool:
     """Whether a write is due to a change on the cluster, and not in git."""
     if not (earlier and earlier.wanted and step.wanted and step.action in WRITES):
+        return False
+    if rolled_back_to(earlier.live) != rolled_back_to(step.live) and not step.change.keys:
         return False
     settled = earlier.action in (*WRITES, Action.UNCHANGED) or earlier.change.hold is Hold.CONTESTED
     if earlier.change.hold is Hold.IN_USE:  # Only its removals were outstanding.

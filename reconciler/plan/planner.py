@@ -154,6 +154,7 @@ class Planner:
         if cause or step.change.keys:
             write = rollbacks.noting(step.write or write, live, self.policy, sets_data=True)
             step = replace(step, write=write)
+            held_by += rollbacks.to_unasked_rollback(live, self.desired, self.observed, self.policy)
             held_by += rollbacks.to_lost_rollback(live, self.policy)
             held_by += objections.to_lost_layers(record, wanted, self.desired, self.policy)
             held_by += objections.to_changed_follow(record, self.desired)

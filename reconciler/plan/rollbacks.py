@@ -1,13 +1,15 @@
-"""Makes a rollback outlast the rollout state, by noting it in the records of the Secrets.
+"""Keeps values safe from a rollout state that is lost or out of date.
 
-Without that, a deleted ConfigMap or an edited config would bring back the value that was undone.
+A rollback is noted in the records of its Secrets, so the value that it undid does not come back.
 """
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 from reconciler.model.change import Hold
-from reconciler.model.observed import Live
+from reconciler.model.identity import SecretId
+from reconciler.model.observed import Live, Observed, Part
+from reconciler.model.wanted import Desired, Wanted
 from reconciler.model.write import Write
 from reconciler.plan.policy import Objection, Policy
 
@@ -39,3 +41,32 @@ def to_lost_rollback(live: Live, policy: Policy) -> Iterator[Objection]:
             "If git now has the right values, lift the hold."
         )
         yield Objection(Hold.ROLLOUT, reason, remedy, subject=reason)
+
+
+def to_unasked_rollback(
+    live: Live, desired: Desired, observed: Observed, policy: Policy
+) -> Iterator[Objection]:
+    """The state is behind the clusters after a restore, or a time without `rollout`."""
+    known = policy.rollbacks
+    if not known or known.current or rolled_back_to(live):
+        return
+    for it in filter(None, map(observed.secrets.get, _with_sources(live.id, desired))):
+        # An edit by hand takes the key from our field manager, and is undone as usual.
+        if any(
+            it.digests.get(key) == digest and Part("data", key) in it.applied
+            for key, digest in policy.newer_values(it.id)
+        ):
+            reason = f"an earlier run gave {it.id} the values of a newer commit than its wave's"
+            remedy = "Wait for its wave, or promote that commit. To go back, pin the wave."
+            yield Objection(Hold.ROLLOUT, reason, remedy)
+            return
+
+
+def _with_sources(secret: SecretId, desired: Desired) -> list[SecretId]:
+    """Adds the Secrets that its values are derived from."""
+    found = [secret]
+    for each in found:
+        if isinstance(wanted := desired.secrets.get(each), Wanted):
+            sources = {it for value in wanted.templates.values() for it in value.sources_for(each)}
+            found += sorted(sources.difference(found))
+    return found

@@ -21,6 +21,12 @@ def promote(gate: Gate, state: RolloutState, wave: Wave, commit: str | None) -> 
             f"the wave {wave.name} would move on from {short(commit)} to {short(offer)} at once; "
             "to hold it at an older commit, use `reconcile rollout pin`"
         )
+    # As when a command is copied from an old notification.
+    if record.revision and gate.commits.precedes(commit, record.revision) and not record.unpinned:
+        raise ReconcilerError(
+            f"the wave {wave.name} is already at the newer commit {short(record.revision)}; "
+            "to take it back, use `reconcile rollout pin`"
+        )
     if before and _has_failed_at(gate, earlier := state.of(before.name), commit):
         state = state.with_wave(before.name, _accepting(earlier, commit))
     if _has_failed_at(gate, record, commit) and not gate.strategy.after(wave):

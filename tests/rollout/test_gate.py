@@ -317,3 +317,11 @@ def test_a_fix_is_tried_when_the_workload_that_timed_out_used_the_secrets_of_two
     world.run(1)
     assert (states(world)[0], world.at("one")) == ("reverted", first)
     world.settled(db="fixed")
+
+
+def test_an_old_command_to_approve_takes_no_wave_back():
+    world, _ = started(Wave("one", ("a",), 10), Wave("two", ("b",), approval=True))
+    older, newer = world.settled(db="second"), world.settled(db="third")
+    with pytest.raises(ReconcilerError, match="rollout pin"):
+        world.promote("two", older)
+    assert world.at("two") == newer

@@ -191,6 +191,7 @@ def test_a_running_daemon_keeps_a_pin_and_drops_its_marks_when_it_ends(pinned):
         lambda: "rolledBackTo" not in str(pinned.cluster.secret(pinned.namespaces["prod"], "db"))
     )
     assert pinned.passwords() == ["bad", "bad", "one"]
+    assert not eventually(lambda: daemon.logs("written", cluster="prod"))[0].get("reverted")
 
 
 @pytest.mark.parametrize("way_on", ["promote", "pin"])
@@ -212,3 +213,24 @@ def test_a_cluster_that_moves_to_a_later_wave_is_not_rolled_back(fleet, way_on):
     fleet.rollout(way_on, "--wave", "prod", commit, "--apply")
     assert project.apply().cluster("canary")["state"] == "ok"
     assert fleet.passwords() == ["two", password, password]
+
+
+def test_a_rollout_that_is_switched_off_and_on_again_rolls_nothing_back(fleet):
+    project, rollout = fleet.project, fleet.project.settings["rollout"]
+    fleet.define("at ${password}", "url", annotations={"secret-reconciler/substitute-from": "db"})
+    project.apply()
+    remove_the_rollout(fleet)
+    fleet.commit("two")
+    project.apply()
+    project.configure(rollout=rollout)
+    fleet.waves(staging={"soak": "1h"})
+    for newest in ("two", "three"):
+        fleet.commit(newest)
+        assert project.apply().change("db", "prod")["hold"] == "rollout"
+        assert fleet.passwords() == [newest, "two", "two"]
+        assert fleet.passwords("url")[1:] == ["at two"] * 2
+
+    fleet.cluster.edit_secret(fleet.namespaces["canary"], "db", {"password": "three"})
+    fleet.rollout("pin", "--wave", "prod", fleet.first, "--apply")
+    project.apply()
+    assert fleet.passwords() == ["three", "one", "one"]

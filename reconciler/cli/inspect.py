@@ -29,15 +29,16 @@ def run_explain(options: Options, name: str) -> int:
         if config.settings.rollout and not (options.ref or inputs.checkout_of(config, options)):
             from reconciler.cli.rollout import staged_catalogs
 
-            catalog, staged, clusters = stack.enter_context(
-                staged_catalogs(loader, fleet, clusters)
-            )
+            catalog, now, clusters = stack.enter_context(staged_catalogs(loader, fleet, clusters))
+            staged, rollbacks = now.catalogs, now.rollbacks
         else:
             catalog = loader.catalog(stack.enter_context(inputs.open_snapshot(config, options)))
-            staged = {}
+            staged, rollbacks = {}, {}
         preview = reconcile_options(options, "--once")
         found = explain(
-            ReconcileContext(catalog, fleet, preview, pool, None, staged), clusters, secret
+            ReconcileContext(catalog, fleet, preview, pool, None, staged, rollbacks),
+            clusters,
+            secret,
         )
     show_outline(options, render.to_document(found), render.to_outline(found))
     note_unread_edits(config, options, catalog.snapshot.revision)

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 
@@ -103,12 +103,12 @@ def staged_pass(
 @contextmanager
 def staged_catalogs(
     loader: CatalogLoader, fleet: Fleet, clusters: Sequence[Cluster]
-) -> Iterator[tuple[Catalog, Mapping[str, Catalog], list[Cluster]]]:
+) -> Iterator[tuple[Catalog, Assignment, list[Cluster]]]:
     """Yields the newest commit, each cluster's own, and `clusters` with those that have none."""
     with Session.open(loader, fleet, _strategy(loader.settings, fleet, clusters)) as session:
         session.change(lambda state: session.gate().advance(state, {}), write=False)
         now, head = Assignment.of(session.describe(()), session.commits), session.commits.head
-        yield session.commits.catalog(head), now.catalogs, leaving_pending(clusters, now.pending)
+        yield session.commits.catalog(head), now, leaving_pending(clusters, now.pending)
 
 
 def with_waves_reached(

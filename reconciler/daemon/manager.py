@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING
 from reconciler import __version__, threads
 from reconciler.cluster.errors import Unreachable
 from reconciler.config.load import Config
-from reconciler.config.settings import Settings
 from reconciler.daemon import pacing
 from reconciler.daemon.controller.fleet_state import LiveFleetState
 from reconciler.daemon.controller.worker import Services
@@ -33,7 +32,6 @@ from reconciler.engine.fleet import Fleet, assemble
 from reconciler.engine.pool import Pool
 from reconciler.model.errors import ConfigError, Problem
 from reconciler.model.report import ClusterState
-from reconciler.model.rollout import WaveState
 from reconciler.model.selector import Selector
 
 if TYPE_CHECKING:
@@ -138,7 +136,7 @@ class Daemon:
             access = next(it.access for it in loaded.listed if it.name == own.cluster)
             if access and access.server != self._coordinator.api.server:
                 raise ConfigError("high_availability.cluster: a new address needs a restart")
-        _refuse_losing_a_stop(settings, self._state)
+        self._state.refuse_losing_rollout(settings)
         if not settings.discovery:  # With discovery, a cluster of that name may yet appear.
             assemble(settings, loaded.listed, [], {}).choose(self._names, self._selector)
         fetcher = self._fetcher
@@ -346,21 +344,6 @@ class Daemon:
         return wedged + [fetcher.loop.name] * fetcher.loop.is_wedged(
             longest + fetcher.settings.timeout
         )
-
-
-def _refuse_losing_a_stop(settings: Settings, state: DaemonState) -> None:
-    old = state.settings
-    if settings.rollout and (settings.name, settings.rollout_state) == (
-        old.name,
-        old.rollout_state,
-    ):
-        return
-    for wave in state.rollout.waves if state.rollout else ():
-        if wave.has_failed or wave.state is WaveState.PINNED:
-            raise ConfigError(
-                f"rollout: the wave {wave.name} is {wave.state}, and that is lost without "
-                "`rollout`, or with another `name` or `rollout.state`; end it first, or restart"
-            )
 
 
 def _in_background(task: Callable[[], None]) -> Loop:

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 from reconciler.config.settings import Settings
 from reconciler.definitions.catalog import Catalog
 from reconciler.engine.fleet import Fleet
-from reconciler.model.rollout import Rollbacks, RolloutReport
+from reconciler.model.errors import ConfigError
+from reconciler.model.rollout import Rollbacks, RolloutReport, WaveState
 from reconciler.model.target import Target
 from reconciler.rollout.waves import strategy_for
 
@@ -67,6 +68,18 @@ class DaemonState:
     def why_pending(self, cluster: str) -> str | None:
         """Returns why the rollout gives a cluster no commit."""
         return self.staging.assignment.pending.get(cluster) if self.staging else None
+
+    def refuse_losing_rollout(self, new: Settings) -> None:
+        """Raises `ConfigError` if these settings would forget a pinned or failed wave."""
+        old = self.settings
+        if (new.name, new.rollout_state) == (old.name, old.rollout_state) or not self.rollout:
+            return
+        for wave in self.rollout.waves:
+            if wave.has_failed or wave.state is WaveState.PINNED:
+                raise ConfigError(
+                    f"rollout: the wave {wave.name} is {wave.state}, and that is lost without "
+                    "`rollout`, or with another `name` or `rollout.state`; end it first, or restart"
+                )
 
     def _is_staged(self, cluster: str) -> bool:
         """A new config or new labels may have moved the cluster to another wave."""

@@ -177,13 +177,13 @@ def test_a_reverted_value_does_not_return_when_its_wave_is_renamed(fleet, cluste
 
 
 def test_a_running_daemon_keeps_a_pin_and_drops_its_marks_when_it_ends(pinned):
+    pinned.waves(prod={"approval": True})
     project, rollout = pinned.project, pinned.project.settings["rollout"]
     daemon = pinned.start()
     pinned.await_wave("prod", "pinned")
     remove_the_rollout(pinned)
     eventually(lambda: "the wave prod is pinned" in problems(daemon.status()))
     project.configure(rollout=rollout)
-    pinned.waves(prod={"approval": True})
     eventually(lambda: not problems(daemon.status()))
     assert "rolledBackTo" in str(pinned.cluster.secret(pinned.namespaces["prod"], "db"))
     pinned.rollout("unpin", "--wave", "prod", "--apply")
@@ -229,6 +229,8 @@ def test_a_rollout_that_is_switched_off_and_on_again_rolls_nothing_back(fleet):
         assert project.apply().change("db", "prod")["hold"] == "rollout"
         assert fleet.passwords() == [newest, "two", "two"]
         assert fleet.passwords("url")[1:] == ["at two"] * 2
+    explained = project.run("explain", f"{fleet.namespaces['prod']}/db", "--output", "json")
+    assert explained.cluster("prod")["change"]["hold"] == "rollout"
 
     fleet.cluster.edit_secret(fleet.namespaces["canary"], "db", {"password": "three"})
     fleet.rollout("pin", "--wave", "prod", fleet.first, "--apply")

@@ -44,6 +44,12 @@ def test_version_1_is_read_whole_and_written_the_same():
     assert json.loads(state.dump()) == json.loads(VERSION_1)
 
 
+def test_its_optional_fields_are_read_and_written_too():
+    fields = json.loads(VERSION_1) | {"ended": [A], "ahead": {"s3": B}}
+    state = RolloutState.parse(json.dumps(fields))
+    assert (state.ended, state.ahead, json.loads(state.dump())) == ((A,), {"s3": B}, fields)
+
+
 @pytest.mark.parametrize(
     "text",
     [

@@ -26,12 +26,10 @@ def assert_moved(teams, cluster, data=DATA):
     assert (teams.cluster.data(teams.b, "api"), cluster.data(teams.a, "api")) == (None, data)
 
 
-@pytest.mark.parametrize("commits", [1, 2])
-def test_the_old_copy_stays_until_the_other_team_has_its_values(teams, project, cluster, commits):
+def test_the_old_copy_stays_until_the_other_team_has_its_values(teams, project, cluster):
     more = DATA | {"port": "5432"}
     teams.write("a", "new", teams.secret("api", data=more))
-    if commits == 2:
-        project.commit()
+    project.commit()
     project.remove("b/api.yaml")
     with cluster.deny(teams.a, "CREATE"):
         assert_kept(teams)

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
+from reconciler.definitions.amendments.detached import held_by_detached
+from reconciler.definitions.amendments.format import amended_path
 from reconciler.definitions.catalog import Catalog, Layer
 from reconciler.definitions.contents import KUSTOMIZATION_NAMES, Contents
 from reconciler.definitions.deleted_files import held_by_deleted_files
@@ -45,6 +47,7 @@ def with_holds(
     held += _held_by_duplicates(desired, catalog, layers, at_risk.risks)
     held += _held_without_history(layers, shapes, pasts, at_risk.risks)
     held += held_by_deleted_files(desired, catalog, layers, at_risk.risks, compose)
+    held += held_by_detached(desired, catalog, at_risk.risks)
     warnings = []
     before = desired
     if intact := {path: past.intact for path, past in pasts.items() if past.intact}:
@@ -82,6 +85,8 @@ def with_holds(
 def _remedy(problem: Problem) -> str:
     if problem.message.startswith(HISTORY_FAILED):  # Nothing is wrong with the file itself.
         return "Fix that error of git's, and run again."
+    if amended_path(problem.file or ""):
+        return f"Give the Secret's new file that value, then delete {problem.file}."
     return f"Restore {problem.file}, or delete it if its Secrets are meant to go."
 
 

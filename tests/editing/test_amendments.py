@@ -13,7 +13,7 @@ from reconciler.model.target import Target
 from reconciler.source.worktree import read_worktree
 from sandbox.process import Port, eventually
 from tests.editing import layouts
-from tests.editing.conftest import User, amendments, contents
+from tests.editing.conftest import User, amendments, contents, with_value_rule
 from tests.editing.layouts import VALUES
 from tests.follow.repos import flux_object, follow_flux, write
 from tests.sops.oracle import pgp_key
@@ -155,6 +155,28 @@ def test_a_file_that_was_encrypted_again_under_a_new_name_is_held(project, clust
     assert cluster.data(project.namespace, "db")["password"] == "amended"
     project.remove(amendment)
     assert project.apply().exit_code == 0
+
+
+@pytest.mark.parametrize("old_file_stays", [False, True])
+def test_a_secret_that_moves_away_from_its_amendment_keeps_the_value(project, old_file_stays):
+    def password():
+        return project.cluster.data(project.namespace, "db")["password"]
+
+    with_value_rule(project)
+    project.write("both.yaml", project.secret("db", VALUES), project.secret("other", VALUES))
+    amendment = User(project, has_key=False).set("db", "password", "amended")["amendment"]
+    project.apply()
+    project.write(
+        "both.yaml" if old_file_stays else "team/other.yaml", project.secret("other", VALUES)
+    )
+    if not old_file_stays:
+        project.remove("both.yaml")
+    project.write("team/db.yaml", project.secret("db", VALUES))
+    assert amendment in project.apply().change("db")["remedy"]
+    assert password() == "amended"
+    User(project, has_key=True).set("db", "password", "amended")
+    project.remove(amendment)
+    assert (project.apply().exit_code, password()) == (0, "amended")
 
 
 @pytest.mark.parametrize("patterns", [["*.ini"], ["*", "!*.yaml"]])

@@ -1,7 +1,6 @@
 """Seeded histories with signals and kills at every request, and with misbehaving webhooks."""
 
 import itertools
-import os
 import time
 from concurrent.futures import Future
 from random import Random
@@ -54,15 +53,13 @@ def disturb(proxy, index, signals, process, dice):
 
 @pytest.mark.parametrize("mode", ["once", "daemon"])
 def test_a_signal_or_a_kill_at_any_request_does_no_harm(history, cluster, proxy, mode):
-    """To save time the modes take alternate requests. With ALL_ACCIDENTS=1 each takes all."""
     scenario, project, dice = history.scenario, history.scenario.project, history.dice
     project.use(one=proxy)
     with cluster.webhook(project.namespace, mutating=True) as webhook:
         history.commit()
         scenario.settle()
         requests = sum(map(is_part_of_the_work, proxy.requests))
-        indexes = range(requests)
-        for index in indexes if os.environ.get("ALL_ACCIDENTS") else indexes[mode == "once" :: 2]:
+        for index in range(requests):
             history.commit()
             webhook.mutate(dice.choice([None, stamp]))
             signals, process = ACCIDENTS[history.number % len(ACCIDENTS)], Future()

@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-from reconciler.definitions.amendments.detached import held_by_detached
 from reconciler.definitions.amendments.format import amended_path
 from reconciler.definitions.catalog import Catalog, Layer
 from reconciler.definitions.contents import KUSTOMIZATION_NAMES, Contents
 from reconciler.definitions.deleted_files import held_by_deleted_files
+from reconciler.definitions.detached_amendments import held_by_detached
 from reconciler.definitions.detect import EXTENSIONS
 from reconciler.definitions.renames import stem
 from reconciler.definitions.truncation import Shape

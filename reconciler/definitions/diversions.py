@@ -20,7 +20,12 @@ class Diversions:
     def __call__(self, live: Live, path: str) -> Diversion | None:
         """`path` is a layer that supplied the Secret, and no longer does."""
         namespace, name = live.id
-        layers = (it for it in self.catalog.layers_for(self.target) if it.path == path)
+        layers = [it for it in self.catalog.layers_for(self.target) if it.path == path]
+        refused = f"the `namespaces` of its layer {path} leave out {namespace}"
+        # An error in a confined layer holds nothing outside it, and may hide this definition.
+        for layer in layers:
+            if layer.contents.faults and not (layer.namespace or layer.scope.covers(namespace)):
+                return Diversion(DiversionKind.REFUSED, refused)
         for layer, it in ((at, it) for at in layers for it in at.contents.by_name.get(name, ())):
             is_live = any(live.digests.get(key) == value.digest for key, value in it.data.items())
             if not is_live:
@@ -34,8 +39,7 @@ class Diversions:
             if not placement.selects(self.target):
                 continue
             if not (layer.namespace or layer.scope.covers(namespace)):
-                reason = f"the `namespaces` of its layer {path} leave out {namespace}"
-                return Diversion(DiversionKind.REFUSED, reason)
+                return Diversion(DiversionKind.REFUSED, refused)
             if not placement.fans_out:
                 home = home or self.catalog.settings.default_namespace
                 reason = f"the config now sends {it.file} to the namespace {home}"

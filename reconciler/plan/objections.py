@@ -53,7 +53,7 @@ def to_any_write(
         yield Objection(Hold.STALE_SOURCE, policy.stale_source, remedy)
     if policy.skips_rollout:
         reason = "a working tree or --ref would skip the waves and pins of `rollout`"
-        remedy = "Push the change, or use `reconcile rollout pin`. A daemon undoes a lifted hold."
+        remedy = "Push the change, or use `reconcile rollout pin`. A daemon undoes an unpushed one."
         yield Objection(Hold.ROLLOUT, reason, remedy)
 
 

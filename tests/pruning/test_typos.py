@@ -94,6 +94,8 @@ def test_a_layer_that_may_no_longer_write_a_secret_does_not_delete_it(layered):
     layered.settle()
     with_prod(layered, namespaces=["tpyo"])
     layered.held("own", "lost-layer", "leave out")
+    layered.project.write_plain("prod/own.yaml", "kind: Secret\nmetadata: [\n")
+    layered.held("own", "lost-layer", "leave out")
 
 
 def test_an_override_may_be_deleted_or_given_to_another_cluster(layered, project, cluster2):

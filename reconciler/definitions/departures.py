@@ -59,7 +59,7 @@ class Departures:
         if back is None:
             return None
         if layer:
-            return self._from_layer(back, layer, definitions(back))
+            return self._from_layer(secret, back, layer, definitions(back))
         if back not in self._departures:
             self._departures[back] = self._from_cluster(back)
         return self._departures[back]
@@ -104,10 +104,12 @@ class Departures:
             successors=frozenset([*added_by(self.catalog, back), *dropped.values()]),
         )
 
-    def _from_layer(self, back: int, layer: str, definitions: list[Definition]) -> Departure:
+    def _from_layer(
+        self, secret: SecretId, back: int, layer: str, definitions: list[Definition]
+    ) -> Departure:
         folder = join(self.catalog.snapshot.root, "" if layer == "." else layer)
         strays = Strays(self.catalog, self.target, self.targets, back)
-        moved_to = min(strays.of(definitions), key=strays.is_set_aside, default=None)
+        moved_to = min(strays.of(secret, definitions), key=strays.is_set_aside, default=None)
         return Departure(
             with_layer=not self._catalog(back - 1).files.below(folder),
             moved_to=moved_to,

@@ -10,7 +10,9 @@ from reconciler.definitions.contents import Definition
 from reconciler.definitions.detect import EXTENSIONS
 from reconciler.definitions.earlier import RECENT, added_by, earlier, newest_changes
 from reconciler.definitions.renames import is_new, stem
+from reconciler.definitions.team_folders import scope_at
 from reconciler.definitions.versions import secret_names
+from reconciler.model.identity import SecretId
 from reconciler.model.target import Target
 
 _ARCHIVE = re.compile(
@@ -28,15 +30,21 @@ class Strays:
     targets: Mapping[str, Target]
     back: int
 
-    def of(self, definitions: list[Definition]) -> list[str]:
-        """`definitions` are those of one Secret, as they were before those commits."""
+    def of(self, secret: SecretId, definitions: list[Definition]) -> list[str]:
+        """`definitions` are the Secret's, as they were before those commits."""
         catalog, old = self.catalog, earlier(self.catalog, self.back).snapshot.entries
         by_blob = catalog.cached(("new files by blob", self.back), self._by_blob)
         blobs = {old[it.file].blob for it in definitions if it.file in old}
-        paths = {path for blob in blobs for path in by_blob.get(blob, ())}
+        same = {path for blob in blobs for path in by_blob.get(blob, ())}
         # The file may have been edited or encrypted again, on the way or since.
         by_name = catalog.cached(("new files by name", self.back), self._by_name)
-        paths.update(by_name.get(definitions[0].name, ()))
+        named, root = set(by_name.get(secret.name, ())), catalog.snapshot.root
+        # Another team can write the name or copy the file, but not in the commit that removes it.
+        paths = (same & named) | {
+            path
+            for path in same | named
+            if scope_at(path, root, catalog.settings.layers).covers(secret.namespace)
+        }
         own = [layer.contents.reached for layer in catalog.layers_for(self.target)]
         unread = (path for path in sorted(paths) if not any(path in it for it in own))
         return [path for path in unread if path not in self._read()]

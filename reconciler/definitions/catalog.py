@@ -3,6 +3,7 @@
 import itertools
 import threading
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple, TypeVar, cast
 
@@ -122,6 +123,19 @@ class Catalog:
     def files_of(self, entry: LayerSettings) -> Files:
         """Returns the files as this layer's keys open them."""
         return self.with_own_keys.get(entry.keys, self).files
+
+    def for_comparing(self) -> "Catalog":
+        """Returns a view with stand-ins for the values that need live variables. Never apply it."""
+        if not (followed := self._followed):
+            return self
+
+        def view() -> Catalog:
+            other = copy(self)
+            other._followed, other._cache = followed.for_comparing(), {}
+            other.with_own_keys = {k: it.for_comparing() for k, it in self.with_own_keys.items()}
+            return other
+
+        return self.cached(Catalog.for_comparing, view)
 
     def layers_for(
         self, target: Target, read_variables: ReadVariables | None = None

@@ -1,6 +1,7 @@
 """The commits that a rollout has in use at one time, each with its own catalog."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from reconciler.definitions.catalog import Catalog, CatalogLoader
 from reconciler.model.target import Target
@@ -39,7 +40,13 @@ class CommitCatalogs:
             before, target = self.catalog(old) if old else None, self._targets[cluster]
             if before:  # Read it first, so that the next catalog inherits its files.
                 before.layers_for(target)
-            self._changes[key] = changes_between(before, self.catalog(new), target)
+            after = self.catalog(new)
+            found = changes_between(before, after, target)
+            # Live variables are read only for the commit that the cluster is at.
+            if found.uncertain and (view := after.for_comparing()) is not after:
+                found = changes_between(before and before.for_comparing(), view, target)
+                found = replace(found, uncertain=True)
+            self._changes[key] = found
         return self._changes[key]
 
     def catalog(self, commit: str) -> Catalog:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from sandbox.kubelet import create_workload
 from sandbox.process import eventually
 from tests.fleet.helpers import Management, fan_out, label_namespace
 from tests.follow.repos import add_secret, config_map, flux_object, follow_flux, write
@@ -97,3 +98,49 @@ def test_a_live_variable_does_not_hide_that_a_value_was_replaced(project, cluste
     push("fixed", "1h")
     assert "has replaced one" in project.run("rollout", "promote", "--wave", "prod").stderr
     assert cluster2.data(ns, "db") == {"v": f"one in {ns}"}
+
+
+@pytest.fixture
+def live(project, cluster2):
+    """Two waves whose Secrets `db` and `api` need a live variable, and one from the repo."""
+    ns, servers = project.namespace, {"staging": project.cluster, "prod": cluster2}
+    project.use(**servers)
+    for server in servers.values():
+        server.create(f"/api/v1/namespaces/{ns}/configmaps", config_map("vars", ns, env="x"))
+
+    def push(name=None, value=None, port="1", soak="0s", approval=False, **rollout):
+        waves = [
+            {"name": "staging", "clusters": "name=staging", "soak": soak},
+            {"name": "prod", "clusters": "name=prod", "approval": approval},
+        ]
+        state = {"cluster": "prod", "namespace": ns}
+        project.configure(rollout={"state": state, "waves": waves, **rollout})
+        post_build = LIVE_VARIABLES | {"substitute": {"port": port}}
+        follow_flux(project, flux_object("shop", namespace=ns, postBuild=post_build))
+        if name:
+            add_secret(project, "apps/shop", name, {"v": value + " in ${env}:${port}"})
+        return project.apply()
+
+    add_secret(project, "apps/shop", "api", {"v": "one in ${env}"})
+    push("db", "one")
+    return push
+
+
+def test_a_push_to_another_secret_with_live_variables_holds_no_commit_back(live, project, cluster2):
+    live("db", "two", approval=True)
+    live("api", "two", soak="1h")
+    found = [cluster2.data(project.namespace, it)["v"] for it in ("db", "api")]
+    assert found == ["two in x:1", "one in x"]
+
+
+def test_a_live_variable_does_not_hide_that_one_from_the_repo_was_replaced(live, project, cluster2):
+    live(port="typo", approval=True)
+    assert "has replaced a value" in wave(live(port="2", soak="1h"), "prod")["reason"]
+    assert cluster2.data(project.namespace, "db") == {"v": "one in x:1"}
+
+
+def test_a_reverted_value_with_live_variables_is_not_tried_again(live, project, cluster):
+    create_workload(cluster, project.namespace, "web", "db")  # Nothing here makes it healthy.
+    live("db", "bad", on_failure="revert", timeout="1ms")
+    eventually(lambda: states(project.apply())[0] == "reverted")
+    assert "is not tried" in wave(live("api", "two"), "staging")["reason"]

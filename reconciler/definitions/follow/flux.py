@@ -226,9 +226,12 @@ class _Walk:
             tree.skip(node, "it is suspended, so its Secrets stay as they are")
             node = replace(node, suspended=f"{node.title} is suspended")
         tree.require_folder(folder, spec["path"])
-        offline = files.keys_optional
         variables = Variables(
-            spec["postBuild"], namespace, self._variable_sources.look_up, offline=offline
+            spec["postBuild"],
+            namespace,
+            self._variable_sources.look_up,
+            offline=files.keys_optional,
+            is_for_comparing=self._layer.is_for_comparing,
         )
         self._variable_sources.named.update(it for it, _ in variables.sources)
         common = {key: spec["commonMetadata"][key].members() for key in ("labels", "annotations")}

@@ -29,11 +29,17 @@ class _Result(NamedTuple):
 class FollowedLayers:
     """Safe to share among threads. A slow cluster delays only its own result."""
 
-    def __init__(self, files: Files, settings: Settings, builds: Builds) -> None:
+    def __init__(
+        self, files: Files, settings: Settings, builds: Builds, *, is_for_comparing: bool = False
+    ) -> None:
         self._files, self._settings, self._builds = files, settings, builds
+        self._is_for_comparing = is_for_comparing
         self._results: dict[object, _Result] = {}
         self._shared: dict[object, _Result] = {}
         self._locks: dict[object, threading.Lock] = {}
+
+    def for_comparing(self) -> "FollowedLayers":
+        return FollowedLayers(self._files, self._settings, self._builds, is_for_comparing=True)
 
     def contents(self) -> list[Contents]:
         return [result.contents for result in list(self._results.values())]
@@ -43,7 +49,9 @@ class FollowedLayers:
     ) -> Contents | None:
         """None if the path is missing. Without `read_live`, the values last read count."""
         repo = ThisRepo(entry, self._settings.source, self._files.snapshot)
-        layer = FollowedLayer(entry, path, self._files, self._settings, self._builds, repo)
+        layer = FollowedLayer(
+            entry, path, self._files, self._settings, self._builds, repo, self._is_for_comparing
+        )
         key = (entry, path, target.name)
         if key not in self._results and not self._exists(layer):
             return None

@@ -31,6 +31,7 @@ class FollowedLayer:
     settings: Settings
     builds: Builds
     repo: ThisRepo
+    is_for_comparing: bool = False  # See `Catalog.for_comparing`.
 
     @property
     def title(self) -> str:

@@ -51,9 +51,10 @@ class Variables:
         look_up: Callable[[VariableSource], Answer],
         *,
         offline: bool,
+        is_for_comparing: bool = False,
     ) -> None:
         """`offline`, a value that cannot be read counts as ciphertext, and is no error."""
-        self._look_up, self._offline = look_up, offline
+        self._look_up, self._offline, self._is_for_comparing = look_up, offline, is_for_comparing
         self._is_on = post_build.value is not None
         self._always = post_build["substituteStrategy"].text() == "Always"
         self._inline = {
@@ -114,7 +115,10 @@ class Variables:
         try:
             return self._text(node, key, filled, is_value)
         except _Unknown as unknown:
-            return self._stand_in(node, unknown.stand_in)
+            cause = unknown.stand_in
+            if self._is_for_comparing and is_value and isinstance(cause, Blocked):
+                return self._fingerprint(node)
+            return self._stand_in(node, cause)
         except envsubst.Undefined as error:
             # In an encrypted value, what looks like a variable may be part of a password.
             name = "a variable" if isinstance(node, SecretText) else f"the variable {error.name}"
@@ -156,6 +160,14 @@ class Variables:
         result = parse_scalar(replaced, typed=key in _FLAGS)
         is_secret = any(isinstance(it, SecretText) for it in (text, *used))
         return SecretText(result) if is_secret and isinstance(result, str) else result
+
+    def _fingerprint(self, text: str) -> Ciphertext:
+        """Changes with all that git says of a value that also needs a live variable."""
+        parts = [text_of(text), *(str(source) for source, _ in self.sources)]
+        for values, _ in self._tables:
+            known = values.items() if isinstance(values, Mapping) else ()
+            parts += (f"{name}={text_of(it)}" for name, it in sorted(known) if name in text)
+        return Ciphertext(digest(ascii(parts).encode()).hex())
 
     def _stand_in(self, text: str, cause: str | Blocked) -> str:
         if isinstance(cause, Unresolved):

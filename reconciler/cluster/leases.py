@@ -21,6 +21,7 @@ _STATUS = PREFIX + "status"
 _BEAT = PREFIX + "beat"
 _PUSHES = PREFIX + "pushes"
 _REVISION = PREFIX + "revision"
+_COMMITTED = PREFIX + "committed"
 _SOURCE = PREFIX + "source"
 
 
@@ -30,6 +31,7 @@ class Notice(NamedTuple):
     pushes: int = 0
     revision: str = ""
     can_fetch: bool = True
+    committed: int = 0  # When `revision` was committed, in Unix seconds.
 
 
 @dataclass(frozen=True, slots=True)
@@ -146,6 +148,7 @@ def _notice_annotations(notice: Notice) -> Object:
     return {
         _PUSHES: str(notice.pushes),
         _REVISION: notice.revision,
+        _COMMITTED: str(notice.committed),
         _SOURCE: "up" if notice.can_fetch else "down",
     }
 
@@ -168,7 +171,10 @@ def _parse(found: Object) -> Lease:
         acquired=spec.get("acquireTime") or "",
         beat=number(_BEAT),
         notice=Notice(
-            number(_PUSHES), annotations.get(_REVISION, ""), annotations.get(_SOURCE) != "down"
+            number(_PUSHES),
+            annotations.get(_REVISION, ""),
+            annotations.get(_SOURCE) != "down",
+            number(_COMMITTED),
         ),
         status=annotations.get(_STATUS, ""),
     )

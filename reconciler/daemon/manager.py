@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 
 from reconciler import __version__, threads
 from reconciler.cluster.errors import Unreachable
+from reconciler.cluster.leases import Lease
 from reconciler.config.load import Config
 from reconciler.daemon import pacing
 from reconciler.daemon.controller.fleet_state import LiveFleetState
@@ -243,8 +244,11 @@ class Daemon:
     def _follow_workers(self, state: DaemonState, old: DaemonState) -> bool:
         owned_since: Mapping[str, float] = dict.fromkeys(state.chosen, self._started)
         if coordinator := self._coordinator:
-            can_fetch = self._fetcher.failure is None
-            coordinator.note_source(state.revision, state.fetch_began, can_fetch=can_fetch)
+            latest, can_fetch = self._fetcher.latest, self._fetcher.failure is None
+            committed = latest.committed if latest else 0
+            coordinator.note_source(
+                state.revision, committed, state.fetch_began, can_fetch=can_fetch
+            )
             if state.catalog:
                 coordinator.serve(state.chosen, is_whole=state.fleet.is_whole)
             owned_since = {
@@ -324,7 +328,7 @@ class Daemon:
     def _is_leader(self) -> bool:
         return self._coordinator is None or self._coordinator.is_leader
 
-    def _replicas_commits(self) -> Mapping[str, str]:
+    def _replicas_commits(self) -> Mapping[str, Lease]:
         return self._coordinator.peers.commits if self._coordinator else {}
 
     def _loops(self) -> list[Loop]:

@@ -104,6 +104,14 @@ class GitSource:
         self._revisions = Revisions(history, frozenset(wanted), snapshots, refusals)
         return self._revisions
 
+    def commit_time(self) -> int:
+        """Returns when the commit that `fetch` last gave was made, in Unix seconds."""
+        assert self._published
+        folder = _git_folder(self._local) if self._local else self._serving[0].objects.folder
+        asked = ("rev-list", "--timestamp", "--no-walk", self._published.commit, "--")
+        with self._fetching.one_deadline():
+            return int(Objects(folder, self._fetching).git(*asked).split()[0])
+
     def has_commit(self, commit: str) -> bool:
         """Whether the repo has had a commit, on any ref or none. Call it after `fetch`."""
         with self._fetching.one_deadline():

@@ -1,5 +1,7 @@
 """Replicas whose views of git differ."""
 
+import shutil
+import time
 from contextlib import closing
 
 from reconciler.config.source import SourceSettings
@@ -90,6 +92,22 @@ def test_a_replica_whose_mirror_lags_takes_nothing_back_and_a_force_push_is_foll
     project.git("-C", str(mirror), "update-ref", "refs/heads/main", first)
     group.launch()
     eventually(lambda: group.version_on("c0") == "1")
+
+
+def test_a_restart_with_another_repo_does_not_wait_for_a_commit_of_the_old_one(
+    new_group, monkeypatch
+):
+    group = new_group(1, lease_duration=None)
+    project = group.project
+    (leaver,) = group.start(1)
+    leaver.process.stop()
+
+    monkeypatch.setenv("GIT_COMMITTER_DATE", f"{int(time.time()) + 5} +0000")  # Never a tie.
+    shutil.rmtree(project.repo / ".git")
+    project.git("init", "--quiet", "--template=", "--initial-branch=main")
+    group.rotate()
+    group.launch()
+    group.await_version()
 
 
 def test_a_host_has_a_commit_that_a_force_push_removed_but_none_that_it_never_got(tmp_path):

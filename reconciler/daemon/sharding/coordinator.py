@@ -76,10 +76,12 @@ class ShardCoordinator:
         elif before != self._clusters:
             self.loop.wake()
 
-    def note_source(self, revision: str | None, fetch_began: float, *, can_fetch: bool) -> None:
+    def note_source(
+        self, revision: str | None, committed: int, fetch_began: float, *, can_fetch: bool
+    ) -> None:
         """`fetch_began` is when the last successful fetch started."""
         self._fetch_began = fetch_began
-        self.heartbeat.announce_source(revision or "", can_fetch)
+        self.heartbeat.announce_source(revision or "", committed, can_fetch)
 
     def may_write(self, cluster: str, since: float) -> bool:
         # In this order: lost clusters are dropped before the next renewal is confirmed.

@@ -80,8 +80,8 @@ class Heartbeat:
         self._pushes += 1
         self.loop.wake()
 
-    def announce_source(self, revision: str, can_fetch: bool) -> None:
-        if (notice := Notice(0, revision, can_fetch)) != self.notice:
+    def announce_source(self, revision: str, committed: int, can_fetch: bool) -> None:
+        if (notice := Notice(0, revision, can_fetch, committed)) != self.notice:
             self.notice = notice
             self.loop.wake()
 
@@ -125,7 +125,7 @@ class Peers:
         self, leases: Leases, heartbeat: Heartbeat, duration: float, on_push: Callable[[], None]
     ) -> None:
         self._leases, self._heartbeat, self._duration = leases, heartbeat, duration
-        self.commits: Mapping[str, str] = {}  # What they last fetched, each with a Lease's name.
+        self.commits: Mapping[str, Lease] = {}  # What they last fetched, each with a Lease.
         self._on_push = on_push
         self._observations: dict[str, _Observation] = {}
 
@@ -140,7 +140,7 @@ class Peers:
     def update(self, leases: Mapping[str, Lease]) -> None:
         now, before, self._observations = time.monotonic(), self._observations, {}
         self.commits = {
-            it.notice.revision: it.name
+            it.notice.revision: it
             for name, it in leases.items()
             if name != self._heartbeat.identity and FULL_ID.fullmatch(it.notice.revision)
         }

@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from reconciler.backoff import Backoff, jittered
+from reconciler.cluster.leases import Lease
 from reconciler.config.source import SourceSettings
 from reconciler.daemon.loop import Loop
 from reconciler.model.errors import SourceError, describe
@@ -25,6 +26,7 @@ class Fetched(NamedTuple):
     snapshot: Snapshot
     began: float  # When the fetch that last confirmed it began, on the monotonic clock.
     time: datetime
+    committed: int  # The commit's own time, in Unix seconds.
 
 
 class Ancestry(NamedTuple):
@@ -46,11 +48,11 @@ class Fetcher:
         self,
         settings: SourceSettings,
         on_fetch: Callable[[bool], None],
-        of_replicas: Callable[[], Mapping[str, str]],
+        of_replicas: Callable[[], Mapping[str, Lease]],
     ) -> None:
         """`on_fetch` is called after each fetch, with whether it succeeded.
 
-        `of_replicas` returns the commits of the other replicas, each with the name of a Lease.
+        `of_replicas` returns the commits of the other replicas, each with a Lease that names it.
         """
         self.settings = settings
         self.latest: Fetched | None = None  # Still used while fetches fail.
@@ -101,7 +103,7 @@ class Fetcher:
     def _fetch(self) -> float:
         began = time.monotonic()
         try:
-            self.latest, self.failure = Fetched(self._newest(), began, datetime.now(UTC)), None
+            self.latest, self.failure = self._newest(began), None
             self._backoff.reset()
             self._read_revisions()
             self._read_history(began)
@@ -118,20 +120,28 @@ class Fetcher:
             self._on_fetch(self.failure is None)
         return self._backoff.take() if self.failure else jittered(self.settings.interval)
 
-    def _newest(self) -> Snapshot:
-        """A mirror that lags lacks another replica's commit. After a force-push, a host has it."""
-        others, snapshot = self._of_replicas(), self._source.fetch()
-        if unknown := sorted(others.keys() - self._known - {snapshot.revision}):
+    def _newest(self, began: float) -> Fetched:
+        """A mirror that lags lacks another replica's commit, and has none that was made later."""
+        others, fetched = self._of_replicas(), self._fetch_tip(began)
+        if unknown := sorted(others.keys() - self._known - {fetched.snapshot.revision}):
             for commit in unknown:
-                if not self._source.has_commit(commit):
+                is_older = others[commit].notice.committed < fetched.committed
+                if not (is_older or self._source.has_commit(commit)):
                     raise SourceError(
                         f"source.url lacks commit {commit[:12]}, which another replica fetched, "
                         "so it may be a mirror that lags; wait for it. If that commit is gone for "
-                        f"good, and that replica has stopped, delete the Lease {others[commit]}"
+                        "good, push a new commit, or stop that replica and delete the Lease "
+                        f"{others[commit].name}"
                     )
-            snapshot = self._source.fetch()  # They may have arrived only just now.
-        self._known = frozenset(filter(None, [*others, snapshot.revision]))
-        return snapshot
+            fetched = self._fetch_tip(began)  # They may have arrived only just now.
+        self._known = frozenset(filter(None, [*others, fetched.snapshot.revision]))
+        return fetched
+
+    def _fetch_tip(self, began: float) -> Fetched:
+        snapshot, last = self._source.fetch(), self.latest
+        is_same = last and last.snapshot is snapshot
+        committed = last.committed if last and is_same else self._source.commit_time()
+        return Fetched(snapshot, began, datetime.now(UTC), committed)
 
     def _read_revisions(self) -> None:
         if (wanted := self.wanted) is not None and self.latest:

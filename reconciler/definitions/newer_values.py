@@ -1,5 +1,6 @@
 """Finds the values that git gave a Secret after the commit that its cluster's wave is at."""
 
+from collections.abc import Collection
 from contextlib import suppress
 
 from reconciler.definitions.catalog import Catalog
@@ -10,10 +11,18 @@ from reconciler.model.snapshot import HistoryEnds
 from reconciler.model.target import Target
 
 
-def newer_values(
-    own: Catalog, newest: Catalog, target: Target, secret: SecretId
-) -> set[tuple[str, bytes]]:
-    """Returns them as keys with digests, without those that `own` has too."""
+def has_newer_values(
+    own: Catalog,
+    newest: Catalog,
+    target: Target,
+    secret: SecretId,
+    live: Collection[tuple[str, bytes]],
+    may_be_behind: bool,
+) -> bool:
+    """Whether a commit after `own` must have given one of the `live` keys its digest.
+
+    A cluster that `may_be_behind` can also have a value from before `own`, as after `git revert`.
+    """
 
     def definitions(catalog: Catalog) -> list[Definition]:
         return [
@@ -29,15 +38,21 @@ def newer_values(
         return {(key, value.digest) for it in found for key, value in it.data.items()}
 
     if own is newest:
-        return set()
+        return False
     ours, newer = definitions(own), definitions(newest)
     if values(ours) == values(newer):
-        return set()
+        return False
     files = {it.file_of(key) for it in (*ours, *newer) for key in it.data}
     with suppress(HistoryEnds):
         for back in _versions_between(own, newest, files):
             newer += definitions(earlier(newest, back))
-    return values(newer) - values(ours)
+    found = (values(newer) - values(ours)).intersection(live)
+    with suppress(HistoryEnds):
+        commits = newest_changes(own, RECENT) if found and may_be_behind else ()
+        for back, changes in enumerate(commits, 1):
+            if found and not files.isdisjoint(changes):
+                found -= values(definitions(earlier(own, back)))
+    return bool(found)
 
 
 def _versions_between(own: Catalog, newest: Catalog, files: set[str]) -> list[int]:

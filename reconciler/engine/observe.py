@@ -10,7 +10,7 @@ from reconciler.definitions.catalog import Catalog
 from reconciler.definitions.desired import DesiredState, ReadSources
 from reconciler.definitions.diversions import Diversions
 from reconciler.definitions.emptied_layers import EmptiedLayers
-from reconciler.definitions.newer_values import newer_values
+from reconciler.definitions.newer_values import has_newer_values
 from reconciler.definitions.placement import ClusterLayers
 from reconciler.engine.cluster_state import ClusterCache, WatchTarget
 from reconciler.engine.context import ReconcileContext
@@ -207,7 +207,7 @@ def _policy(cluster: Cluster, catalog: Catalog, context: ReconcileContext) -> Po
         was_emptied=EmptiedLayers(catalog, cluster.target, context.fleet.targets),
         diversion=Diversions(catalog, cluster.target, context.fleet.targets),
         is_in_newest=partial(_is_in_newest, cluster, catalog, context.catalog),
-        newer_values=partial(newer_values, catalog, context.catalog, cluster.target),
+        has_newer_values=partial(has_newer_values, catalog, context.catalog, cluster.target),
     )
 
 

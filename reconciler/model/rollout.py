@@ -35,6 +35,7 @@ class Rollbacks:
 
     current: str | None = None  # The commit that its wave is pinned or reverted to.
     ended: tuple[str, ...] = ()  # The commits of those that a command or a fix has ended.
+    is_moving: bool = False  # Its wave has not passed its commit, so it may have older values.
 
 
 @dataclass(frozen=True, slots=True)

@@ -66,8 +66,10 @@ class Policy:
     held: Mapping[str, int] = field(default_factory=dict)  # See `plan.held_groups`.
     # Whether the cluster's wave is at an older commit, and the newest one defines this Secret.
     is_in_newest: Callable[[SecretId], bool] = lambda _: False
-    # The keys and digests that only commits after that of the cluster's wave give this Secret.
-    newer_values: Callable[[SecretId], Collection[tuple[str, bytes]]] = lambda _: ()
+    # See `definitions.newer_values`.
+    has_newer_values: Callable[[SecretId, Collection[tuple[str, bytes]], bool], bool] = lambda *_: (
+        False
+    )
     # Given a Secret and a layer that no longer supplies it: why not, if it still defines it.
     diversion: Callable[[Live, str], Diversion | None] = lambda *_: None
 

@@ -8,9 +8,11 @@ from dataclasses import replace
 
 from reconciler.model.change import Hold
 from reconciler.model.identity import SecretId
+from reconciler.model.marks import SUSPEND
 from reconciler.model.observed import Live, Observed, Part
 from reconciler.model.wanted import Desired, Wanted
 from reconciler.model.write import Write
+from reconciler.plan.ownership import is_set
 from reconciler.plan.policy import Objection, Policy
 
 
@@ -23,7 +25,8 @@ def rolled_back_to(live: Live | None) -> str | None:
 
 def noting(write: Write, live: Live | None, policy: Policy, *, sets_data: bool) -> Write:
     commit = rolled_back_to(live)
-    if policy.rollbacks and (commit or sets_data):
+    is_suspended = live and is_set(live, SUSPEND)  # A change of its record alone would be held.
+    if policy.rollbacks and (sets_data or (commit and not is_suspended)):
         commit = policy.rollbacks.current
     assert write.record
     return replace(write, record=replace(write.record, rolled_back_to=commit)) if commit else write
@@ -52,10 +55,8 @@ def to_unasked_rollback(
         return
     for it in filter(None, map(observed.secrets.get, _with_sources(live.id, desired))):
         # An edit by hand takes the key from our field manager, and is undone as usual.
-        if any(
-            it.digests.get(key) == digest and Part("data", key) in it.applied
-            for key, digest in policy.newer_values(it.id)
-        ):
+        ours = [pair for pair in it.digests.items() if Part("data", pair[0]) in it.applied]
+        if policy.has_newer_values(it.id, ours, known.is_moving):
             reason = f"an earlier run gave {it.id} the values of a newer commit than its wave's"
             remedy = "Wait for its wave, or promote that commit. To go back, pin the wave."
             yield Objection(Hold.ROLLOUT, reason, remedy)

@@ -30,7 +30,8 @@ class Assignment:
         state, rollbacks = description.state, dict[str, Rollbacks]()
         ahead = clusters_ahead(description.gate.strategy, commits, state)
         for wave in report.waves:
-            known = Rollbacks(state.of(wave.name).rolled_back_to, state.ended)
+            record = state.of(wave.name)
+            known = Rollbacks(record.rolled_back_to, state.ended, record.revision != record.good)
             rollbacks |= dict.fromkeys(wave.clusters, known)
             if wave.revision and commits.has(wave.revision):
                 catalogs |= dict.fromkeys(wave.clusters, commits.catalog(wave.revision))

@@ -87,8 +87,10 @@ class RolloutState:
         return self.waves.get(wave, WaveRecord())
 
     def with_wave(self, wave: str, record: WaveRecord) -> "RolloutState":
-        ended, old = self.ended, self.of(wave).rolled_back_to
-        if old and old != record.rolled_back_to:
+        ended, before = self.ended, self.of(wave)
+        # The `unpin` of an earlier release does not add to `ended`.
+        old = before.revision if before.unpinned else before.rolled_back_to
+        if old and old != record.rolled_back_to and not (before.unpinned and old in ended):
             ended = (*(it for it in ended if it != old), old)[-MAX_ENDED:]
         return replace(self, waves={**self.waves, wave: record}, ended=ended)
 

@@ -1,5 +1,6 @@
 """What a gate must notice beyond the changed Secret, and what a rollback must leave alone."""
 
+import json
 import shlex
 
 import pytest
@@ -236,3 +237,44 @@ def test_a_rollout_that_is_switched_off_and_on_again_rolls_nothing_back(fleet):
     fleet.rollout("pin", "--wave", "prod", fleet.first, "--apply")
     project.apply()
     assert fleet.passwords() == ["three", "one", "one"]
+
+
+def test_a_value_that_git_has_restored_is_not_taken_for_a_newer_one(fleet):
+    project = fleet.project
+    project.apply()
+    fleet.waves(prod={"approval": True})
+    second = fleet.commit("two")
+    project.apply()
+    fleet.waves(staging={"soak": "1h"}, prod={"approval": True})
+    project.git("revert", "--no-edit", second)
+    fleet.run_printed(wave(project.apply(), "prod"), "To take it anyway")
+    assert (project.apply().exit_code, fleet.passwords()) == (0, ["one", "two", "two"])
+
+
+def test_an_old_state_does_not_bring_back_a_value_that_git_has_reverted(fleet):
+    project, rollout = fleet.project, fleet.project.settings["rollout"]
+    bad = fleet.commit("bad")
+    project.apply()
+    remove_the_rollout(fleet)
+    project.git("revert", "--no-edit", bad)
+    project.apply()
+    project.configure(rollout=rollout)
+    fleet.waves(staging={"soak": "1h"})
+    assert project.apply().change("db", "prod")["hold"] == "rollout"
+    assert fleet.passwords() == ["one"] * 3
+
+
+def test_the_end_of_a_pin_is_no_change_to_a_suspended_secret(pinned):
+    path = f"/api/v1/namespaces/{pinned.namespaces['prod']}/secrets/db"
+    pinned.cluster.patch(path, {"metadata": {"annotations": {"secret-reconciler/suspend": "true"}}})
+    pinned.commit("one")
+    pinned.rollout("unpin", "--wave", "prod", "--apply")
+    assert pinned.project.apply().exit_code == 0
+
+
+def test_a_pin_that_an_earlier_release_has_ended_holds_nothing(pinned):
+    state = pinned.stored()
+    state["waves"]["prod"] |= {"pinned": False, "unpinned": True}
+    pinned.overwrite_state(json.dumps(state))
+    pinned.commit("two")
+    assert (pinned.project.apply().exit_code, pinned.passwords()) == (0, ["two"] * 3)

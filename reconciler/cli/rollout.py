@@ -52,16 +52,17 @@ def run_rollout(options: Options, verb: str, wave_name: str | None, commit: str 
         outcome = _override(session, verb, wave, commit, apply=options.apply) if wave else None
         description = session.describe(_flags(options))
         report, problems = description.report(), [*fleet.problems, *description.problems()]
+        warnings = [*session.warnings, *description.warnings()]
         document = {
             "version": VERSION,
             "revision": session.commits.head,
             "applied": options.apply,
             "problems": problems_to_document(problems),
-            "warnings": problems_to_document(session.warnings),
+            "warnings": problems_to_document(warnings),
             "rollout": wording.rollout_to_document(report),
         }
         heading = [Fact("Newest commit", short(session.commits.head))]
-        facts = [heading, list(map(_fact, report.waves)), notices(problems, session.warnings)]
+        facts = [heading, list(map(_fact, report.waves)), notices(problems, warnings)]
     show_outline(options, document, [*facts, [outcome] if outcome else []])
     return int(not wave and bool(problems or any(it.has_failed for it in report.waves)))
 

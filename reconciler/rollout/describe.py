@@ -50,13 +50,33 @@ class Description:
             if it.pinned and (clusters := sorted(free.intersection(it.clusters)))
         }
 
+    def warnings(self) -> Iterator[Problem]:
+        for wave in self.gate.strategy.shown:
+            record = self.state.of(wave.name)
+            if record.unpinned and (older := self._older_after_unpin(wave, record)):
+                keep = self._command("", "pin", wave, record.revision).command
+                message = (
+                    f"the wave {wave.name} goes back to the older commit {short(older)}, because "
+                    f"its pin was ahead of the earlier waves; to keep its values, run `{keep}`"
+                )
+                yield Problem(None, message)
+
+    def _older_after_unpin(self, wave: Wave, record: WaveRecord) -> str | None:
+        gate, free = self.gate, replace(record, pinned=False, unpinned=True)
+        offer = gate.offer(self.state, wave)
+        if offer and gate.commits.precedes(offer, record.revision):
+            return None if gate.obstacle(wave, free, offer) else offer
+        return None
+
     def _wave(self, wave: Wave) -> WaveReport:
         record = self.state.of(wave.name)
         report = WaveReport(wave.name, record.revision, WaveState.WAITING, clusters=wave.clusters)
         if not wave.clusters:
             return replace(report, reason="it selects no cluster")
         if record.pinned:
-            command = self._command("To follow new commits again", "unpin", wave)
+            older = self._older_after_unpin(wave, record)
+            back = f"go back to commit {short(older)}, and " if older else ""
+            command = self._command(f"To {back}follow new commits again", "unpin", wave)
             reason = self._gone(record) or "it stays at this commit until it is unpinned"
             return replace(report, state=WaveState.PINNED, reason=reason, commands=(command,))
         if (failure := record.failure) and failure.reverted:

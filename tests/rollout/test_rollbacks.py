@@ -278,3 +278,15 @@ def test_a_pin_that_an_earlier_release_has_ended_holds_nothing(pinned):
     pinned.overwrite_state(json.dumps(state))
     pinned.commit("two")
     assert (pinned.project.apply().exit_code, pinned.passwords()) == (0, ["two"] * 3)
+
+
+def test_the_end_of_a_pin_that_is_ahead_says_that_it_goes_back(fleet):
+    project = fleet.project
+    project.apply()
+    fleet.waves(staging={"soak": "1h"})
+    pin = fleet.rollout("pin", "--wave", "prod", fleet.commit("hotfix"), "--apply")
+    assert f"go back to commit {fleet.first[:12]}" in wave(pin, "prod")["commands"][0]["purpose"]
+    project.apply()
+    (warning,) = fleet.rollout("unpin", "--wave", "prod", "--apply").report["warnings"]
+    assert project.run(*shlex.split(warning["message"].split("`")[1])[1:]).exit_code == 0
+    assert (project.apply().exit_code, fleet.passwords()) == (0, ["hotfix", "one", "hotfix"])

@@ -3,12 +3,12 @@
 import os
 import threading
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from reconciler.config.source import SourceSettings
+from reconciler.config.source import AuthSettings, SourceSettings
 from reconciler.model.errors import SourceError
 from reconciler.model.snapshot import Changes, Snapshot
 from reconciler.source.cache import RECENT_COMMITS, Cache
@@ -16,9 +16,9 @@ from reconciler.source.changes import ShallowHistory, commit_changes
 from reconciler.source.checkout import Checkout
 from reconciler.source.history import MAX_COMMITS
 from reconciler.source.listing import Contents
-from reconciler.source.objects import Lost
-from reconciler.source.process import Runner
-from reconciler.source.upstream import remote_of
+from reconciler.source.objects import Lost, Objects
+from reconciler.source.process import CommandFailed, Runner
+from reconciler.source.remote import Remote
 
 _SHALLOW = "this clone is shallow, and `origin` did not send the rest; run `git fetch --unshallow`"
 
@@ -88,22 +88,57 @@ class _OriginHistory:
                 with suppress(SourceError):
                     if self._cache:
                         return self._cache.deepen(limit)
-                    self._cache = self._new_cache()
+                    tip = self._snapshot.revision or "HEAD"
+                    self._cache = _new_cache(self._checkout, tip, self._settings)
                     return True
             self._has_failed = True
             return False
 
-    def _new_cache(self) -> Cache:
-        checkout, tip = self._checkout, self._snapshot.revision or "HEAD"
-        if not checkout.origin():
-            raise SourceError("the clone has no origin")
-        unpushed = checkout.line("rev-list", "--boundary", tip, "--not", "--remotes", "--").split()
-        pushed = next((it[1:] for it in unpushed if it.startswith("-")), tip)
-        # A CI job keeps its token in the clone's config or URL, and neither may be in a command.
-        listed = checkout.line("config", "--local", "--includes", "--show-origin", "-z", "--list")
-        files = {checkout.top / it.removeprefix("file:"): 0 for it in listed.split("\0")[:-1:2]}
-        remote = remote_of(checkout, "origin", self._settings, checkout.runner)
-        return Cache(remote, checkout.line("rev-parse", pushed), {}, list(files))
+
+def is_ancestor(checkout: Checkout, older: str, commit: str, settings: SourceSettings) -> bool:
+    """Both are full ids. A shallow clone may hide the link between them, so `origin` is asked."""
+    if _shows_ancestor(checkout.objects, older, commit):
+        return True
+    is_shallow = checkout.line("rev-parse", "--is-shallow-repository") == "true"
+    if not is_shallow or _shows_ancestor(checkout.objects, commit, older):
+        return False
+    header = checkout.line("cat-file", "commit", commit).partition("\n\n")[0]
+    if f"parent {older}" in header.split("\n"):  # As in the merge commit of a pull request.
+        return True
+    with suppress(SourceError), ExitStack() as stack:
+        cache = _new_cache(checkout, commit, settings)
+        stack.callback(cache.remove)
+        while cache.deepen(RECENT_COMMITS):
+            if _shows_ancestor(cache.objects, older, cache.commit):
+                return True
+    return False
+
+
+def _shows_ancestor(objects: Objects, older: str, commit: str) -> bool:
+    try:
+        objects.git("merge-base", "--is-ancestor", older, commit)
+    except CommandFailed:
+        return False
+    return True
+
+
+def remote_of(checkout: Checkout, name: str, settings: SourceSettings, runner: Runner) -> Remote:
+    url = checkout.line("ls-remote", "--get-url", "--", name)
+    # The credentials are for source.url, and the checkout may have come from elsewhere.
+    same = url.removesuffix(".git") == (settings.url or "").removesuffix(".git")
+    return Remote(url, settings.auth if same else AuthSettings(), runner)
+
+
+def _new_cache(checkout: Checkout, tip: str, settings: SourceSettings) -> Cache:
+    if not checkout.origin():
+        raise SourceError("the clone has no origin")
+    unpushed = checkout.line("rev-list", "--boundary", tip, "--not", "--remotes", "--").split()
+    pushed = next((it[1:] for it in unpushed if it.startswith("-")), tip)
+    # A CI job keeps its token in the clone's config or URL, and neither may be in a command.
+    listed = checkout.line("config", "--local", "--includes", "--show-origin", "-z", "--list")
+    files = {checkout.top / it.removeprefix("file:"): 0 for it in listed.split("\0")[:-1:2]}
+    remote = remote_of(checkout, "origin", settings, checkout.runner)
+    return Cache(remote, checkout.line("rev-parse", pushed), {}, list(files))
 
 
 def _lost(contents: Contents) -> list[str]:

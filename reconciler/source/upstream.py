@@ -6,11 +6,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from reconciler.config.source import AuthSettings, SourceSettings
+from reconciler.config.source import SourceSettings
 from reconciler.model.errors import SourceError
 from reconciler.source.checkout import Checkout
+from reconciler.source.origin_history import is_ancestor, remote_of
 from reconciler.source.process import CommandFailed, Runner
-from reconciler.source.remote import Remote
 
 _UPSTREAM_SECONDS = 5
 _HEADS, _ORIGIN = "refs/heads/", "refs/remotes/origin/"
@@ -39,13 +39,6 @@ def behind_upstream(folder: Path, settings: SourceSettings, ref: str = "HEAD") -
     if other != upstream and (lack := _lack(checkout, commit, other, settings)):
         return f"{who} {lack}; run `git pull --no-rebase origin {shlex.quote(base)}`"
     return None
-
-
-def remote_of(checkout: Checkout, name: str, settings: SourceSettings, runner: Runner) -> Remote:
-    url = checkout.line("ls-remote", "--get-url", "--", name)
-    # The credentials are for source.url, and the checkout may have come from elsewhere.
-    same = url.removesuffix(".git") == (settings.url or "").removesuffix(".git")
-    return Remote(url, settings.auth if same else AuthSettings(), runner)
 
 
 def _local_branch(checkout: Checkout, ref: str) -> tuple[str | None, bool, _Upstream | None]:
@@ -89,14 +82,13 @@ def _lack(
 ) -> str | None:
     name = upstream.tracking.split("/", 2)[-1]
     with suppress(CommandFailed):  # The tracking ref may be gone.
-        missing = f"{commit}..{upstream.tracking}"
-        if count := int(checkout.line("rev-list", "--count", missing, "--")):
+        fetched = checkout.line("rev-parse", "--verify", upstream.tracking)
+        if not is_ancestor(checkout, fetched, commit, settings):
+            count = int(checkout.line("rev-list", "--count", f"{commit}..{fetched}", "--"))
             return f"is {'1 commit' if count == 1 else f'{count} commits'} behind {name!r}"
-    if tip := _remote_tip(checkout, upstream, settings):
-        try:
-            checkout.git("merge-base", "--is-ancestor", tip, commit)
-        except CommandFailed:
-            return f"lacks commit {tip[:12]} of {name!r}"
+    tip = _remote_tip(checkout, upstream, settings)
+    if tip and not is_ancestor(checkout, tip, commit, settings):
+        return f"lacks commit {tip[:12]} of {name!r}"
     return None
 
 

@@ -155,6 +155,29 @@ def test_a_tag_or_the_branch_of_an_environment_is_not_behind_the_default_branch(
     assert "of 'origin/prod'" in behind_upstream(clone.path, DEFAULTS)
 
 
+@pytest.mark.parametrize("ref", ["fix", "refs/pull/1/merge"])
+@pytest.mark.parametrize("also", [(), ("main",)])
+def test_a_shallow_clone_is_behind_only_if_its_commit_is(repo, clone, tmp_path, ref, also):
+    repo.git("switch", "--create", "fix")
+    for value in "12":
+        repo.commit({"b": value})
+    repo.git("switch", "--detach", "main")
+    repo.git("merge", "--no-ff", "--no-edit", "fix")
+    repo.git("update-ref", "refs/pull/1/merge", "HEAD")
+    repo.git("switch", "main")
+    folder = tmp_path / "ci"
+    repo.git("init", str(folder))
+    for step in (
+        ("remote", "add", "origin", f"file://{repo.path}"),
+        ("fetch", "--depth=1", "origin", f"{ref}:refs/remotes/pull/1", *also),
+        ("switch", "--detach", "pull/1"),
+    ):
+        repo.git("-C", str(folder), *step)
+    assert behind_upstream(folder, SourceSettings(ref="main")) is None
+    repo.commit({"a": "2"})
+    assert "lacks commit" in behind_upstream(folder, SourceSettings(ref="main"))
+
+
 def test_a_silent_upstream_is_given_up_on(clone):
     with socket.create_server((LOOPBACK, 0)) as server:
         clone.git("remote", "set-url", "origin", f"https://{LOOPBACK}:{server.getsockname()[1]}/r")

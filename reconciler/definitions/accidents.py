@@ -176,6 +176,8 @@ def _file_behind(
 
 def _damaged(path: str, shape: Shape) -> Problem:
     cause = "was emptied" if shape is Shape.BLANK else "was cut short"
+    if shape is Shape.COMPLETE and not path.endswith(KUSTOMIZATION_NAMES):
+        cause += " or overwritten"
     remedy = "delete it"
     if shape is not Shape.BLANK:
         remedy = "edit it in any other way that leaves it valid, or delete it"

@@ -7,6 +7,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from itertools import dropwhile
 
 from reconciler.definitions.catalog import Catalog, Layer
 from reconciler.definitions.contents import Contents, Definition
@@ -109,29 +110,47 @@ class Departures:
     ) -> Departure:
         folder = join(self.catalog.snapshot.root, "" if layer == "." else layer)
         strays = Strays(self.catalog, self.target, self.targets, back)
-        moved_to = min(strays.of(secret, definitions), key=strays.is_set_aside, default=None)
+        stays = secret.namespace in self._layering(0).place(secret.name).chains
+        is_superseded = self._is_superseded(secret, layer, definitions)
+        paths = [] if is_superseded else strays.of(secret, definitions)
+        moved_to = min(paths, key=strays.is_set_aside, default=None)
         return Departure(
             with_layer=not self._catalog(back - 1).files.below(folder),
             moved_to=moved_to,
             is_set_aside=bool(moved_to and strays.is_set_aside(moved_to)),
-            renamed=next(self._renamed(back, layer, definitions[-1]), None),
+            renamed=next(self._renamed(back, layer, definitions[-1]), None) if stays else None,
         )
 
+    def _is_superseded(self, secret: SecretId, layer: str, old: list[Definition]) -> bool:
+        """Whether later layers have taken it over, as when each cluster gets a file of its own."""
+        now = self._layering(0)
+        after = set(dropwhile(layer.__ne__, (it.path for it in now.layers)))
+        chain = now.place(secret.name).chains.get(secret.namespace, ())
+        later = [part.definition for part in chain if part.layer in after]
+        keys = {key for it in later for key in it.data}
+        return bool(later) and all(keys.issuperset(it.data) for it in old)
+
     def _renamed(self, back: int, layer: str, old: Definition) -> Iterator[str]:
-        """A new Secret in its file is that one if it has its values, or is the only one there."""
+        """A new Secret in its file is that one if it has its values, or is the only one there.
+
+        The file may have been renamed with it. Then only the values count.
+        """
+        is_gone = old.file not in self.catalog.snapshot.entries
+        files = {old.file, *(added_by(self.catalog, back) if is_gone and old.data else ())}
         before, now = (
             [
                 it
                 for at in self._layering(age).layers
                 if at.path == layer
                 for it in at.contents.definitions
-                if it.file == old.file
+                if it.file in files
             ]
             for age in (back, 0)
         )
         known = {(it.namespace, it.name) for it in before}
         for it in now:
-            is_alike = it.data == old.data or (len(now) == 1 and it.data.keys() == old.data.keys())
+            is_alone = len(now) == 1 and not is_gone
+            is_alike = it.data == old.data or (is_alone and it.data.keys() == old.data.keys())
             if is_alike and (it.namespace, it.name) not in known:
                 name = f"{it.namespace}/{it.name}" if it.namespace else it.name
                 yield f"{it.file} now defines {name} in its place"

@@ -1,16 +1,19 @@
-"""Tells an optional layer whose last file was deleted from one whose folder was renamed.
+"""Tells a layer that was emptied or removed on purpose from one whose folder was only renamed.
 
 Git has no empty folders, so both are missing. After a rename, the files are still in the repo.
 """
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 from reconciler.definitions import detect
 from reconciler.definitions.catalog import Catalog
+from reconciler.definitions.earlier import RECENT, newest_changes
 from reconciler.definitions.files import join
+from reconciler.model.snapshot import HistoryEnds
 from reconciler.model.target import Target
 
 _WORD = re.compile(r"[a-z0-9.-]+")
@@ -34,7 +37,22 @@ class EmptiedLayers:
             and (entry.clusters is None or entry.clusters.matches(self.target.labels))
             for entry in self.catalog.settings.layers
         )
-        return is_optional and self._stray_names.isdisjoint((name, _ANY_NAME))
+        is_intended = is_optional or self.catalog.cached(
+            (EmptiedLayers, layer, self.target.name), partial(self._was_removed, layer)
+        )
+        return is_intended and self._stray_names.isdisjoint((name, _ANY_NAME))
+
+    def _was_removed(self, layer: str) -> bool:
+        """Whether its folder has left both git and the config, as when it is renamed in both."""
+        catalog = self.catalog
+        folder = join(catalog.snapshot.root, layer)
+        paths = (it.path.replace("{cluster}", self.target.name) for it in catalog.settings.layers)
+        if layer in paths or catalog.files.below(folder):
+            return False
+        with suppress(HistoryEnds):
+            commits = newest_changes(catalog, RECENT)
+            return any(path.startswith(f"{folder}/") for changes in commits for path in changes)
+        return False
 
     def _is_stray(self, path: str) -> bool:
         """Whether the file is in no cluster's layers."""

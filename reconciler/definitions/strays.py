@@ -3,21 +3,24 @@
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import PurePosixPath
 
 from reconciler.definitions.catalog import Catalog
 from reconciler.definitions.contents import Definition
 from reconciler.definitions.detect import EXTENSIONS
 from reconciler.definitions.earlier import RECENT, added_by, earlier, newest_changes
-from reconciler.definitions.renames import is_new, stem
+from reconciler.definitions.files import join
+from reconciler.definitions.renames import Renames, is_new
 from reconciler.definitions.team_folders import scope_at
 from reconciler.definitions.versions import secret_names
 from reconciler.model.identity import SecretId
 from reconciler.model.target import Target
 
 _ARCHIVE = re.compile(
-    r"(?<![a-z])(?:archive[ds]?|attic|backups?|bak|deprecated|disabled|obsolete|old|removed"
+    r"(?<![a-z])(?:archive[ds]?|attic|bak|deprecated|disabled|obsolete|old|removed"
     r"|retired|trash|unused)(?![a-z])"
+    r"|^[._]?backups?$"  # A name such as db-backup is an app's.
 )
 
 
@@ -47,7 +50,8 @@ class Strays:
         }
         own = [layer.contents.reached for layer in catalog.layers_for(self.target)]
         unread = (path for path in sorted(paths) if not any(path in it for it in own))
-        return [path for path in unread if path not in self._read()]
+        theirs = self.catalog.cached("folders of other clusters", self._folders_of_other_clusters)
+        return [path for path in unread if not (path in self._read() or path.startswith(theirs))]
 
     def is_set_aside(self, path: str) -> bool:
         """Whether it is in an archive, or in an older folder that another reconciler may read.
@@ -60,17 +64,38 @@ class Strays:
         names = [*(it.name for it in foreign), *PurePosixPath(path).suffixes]
         if any(_ARCHIVE.search(it.lower()) for it in names):
             return True
-        older = earlier(self.catalog, self.back).files.below(str(foreign[0])) if foreign else []
-        # The same slip may have put those there.
-        return bool(older) and not self.catalog.cached("moved files", self._moved).issuperset(older)
+        return bool(foreign) and self.catalog.cached(
+            (key, foreign[0]), partial(self._was_in_use, str(foreign[0]))
+        )
 
-    def _moved(self) -> set[str]:
-        """Returns the paths that recent commits have moved a file to."""
-        found: set[str] = set()
-        for changes in newest_changes(self.catalog, RECENT):
-            gone = {stem(path) for path, (_, new) in changes.items() if new is None}
-            found.update(it for it, (old, _) in changes.items() if is_new(old) and stem(it) in gone)
-        return found
+    def _was_in_use(self, folder: str) -> bool:
+        """Files that came from our own layers do not count: the same slip may have moved them."""
+        older = earlier(self.catalog, self.back).files.below(folder)
+        return not all(map(self._came_from_a_layer, older))
+
+    def _came_from_a_layer(self, path: str) -> bool:
+        catalog = self.catalog
+        for back, changes in enumerate(newest_changes(catalog, RECENT), 1):
+            if path in changes and is_new(changes[path][0]):
+                renames = catalog.cached(
+                    (Renames, back), partial(Renames, changes, catalog.snapshot)
+                )
+                if (origin := renames.origin_of(path, is_stub=False)) == path:
+                    return False
+                layers = earlier(catalog, back).layers_for(self.target)
+                if any(origin in it.contents.reached for it in layers):
+                    return True
+                path = origin
+        return False
+
+    def _folders_of_other_clusters(self) -> tuple[str, ...]:
+        """Reconcilers may share a list of layers, of which each reads some."""
+        targets = (self.target, *self.targets.values())
+        return tuple(
+            join(self.catalog.snapshot.root, entry.path) + "/"
+            for entry in self.catalog.settings.layers
+            if entry.clusters and not any(entry.clusters.matches(it.labels) for it in targets)
+        )
 
     def _read(self) -> Collection[str]:
         """A file that a layer skips counts too, because it has a hold of its own."""

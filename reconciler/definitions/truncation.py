@@ -102,11 +102,16 @@ def has_lost_content(new: str, old: str) -> bool:
     if _ends_without_values(new):
         return "\n---" not in new and _VALUES.search(old) is not None
     # Such as a program's error message in place of its output, or a `kubectl get` that found none.
-    return not has_objects(new) and defines_secrets(old)
+    # Or sops has encrypted it as one binary value, as it does with db.yaml.dec.
+    return not _has_kind(new) and defines_secrets(old)
 
 
 def has_objects(text: str) -> bool:
-    return ENVELOPE in text or any(it != "List" for it in _KIND_FIELD.findall(text))
+    return ENVELOPE in text or _has_kind(text)
+
+
+def _has_kind(text: str) -> bool:
+    return any(it != "List" for it in _KIND_FIELD.findall(text))
 
 
 def defines_secrets(text: str) -> bool:

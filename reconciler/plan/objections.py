@@ -86,10 +86,13 @@ def to_lost_layers(
 ) -> Iterator[Objection]:
     if not record:
         return
+    # Unless another layer has begun to define it, it would get the values of those that remain.
+    falls_back = wanted and set(record.layers).issuperset(wanted.layers)
     lost = [
         layer
         for layer in record.layers
-        if layer not in desired.layers and (wanted or not policy.was_emptied(layer, record.id.name))
+        if layer not in desired.layers
+        and (falls_back or not policy.was_emptied(layer, record.id.name))
     ]
     if lost:
         reason = f"its layer {', '.join(lost)} has vanished or no longer selects this cluster"

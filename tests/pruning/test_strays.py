@@ -86,3 +86,51 @@ def test_a_file_that_only_another_clusters_object_reads_is_an_ordinary_move(proj
     move(project, "apps/one/db.sops.yaml", "apps/two/new/db.sops.yaml")
     assert project.apply().exit_code == 0
     assert [it.data(project.namespace, "db") for it in (project.cluster, cluster2)] == [None, NEW]
+
+
+def test_a_base_secret_may_be_split_into_a_file_for_each_reconciler(overlaid):
+    overlaid.define("d", {"key": "old", "user": "u"}, folder="base")
+    overlaid.settle()
+    overlaid.drop("d", folder="base")
+    overlaid.define("d", {"key": "theirs", "user": "u"}, folder="staging")
+    overlaid.define("d", NEW, folder="prod")
+    overlaid.held("d", "lost-layer", "to staging/d.yaml")
+    overlaid.define("d", NEW | {"user": "u"}, folder="prod")
+    overlaid.settle()
+    assert overlaid.data("d") == NEW | {"user": "u"}
+
+
+def test_a_file_may_move_to_another_reconcilers_folder_that_was_renamed(overlaid):
+    overlaid.define("theirs", folder="stage")
+    overlaid.project.commit()
+    overlaid.project.git("mv", "stage", "staging")
+    overlaid.project.commit()
+    move(overlaid.project, "prod/c.yaml", "staging/c.yaml")
+    overlaid.settle()
+    assert overlaid.names() == {"a", "b"}
+
+
+def test_a_file_may_move_to_a_layer_that_selects_only_other_reconcilers_clusters(overlaid):
+    theirs = {"path": "staging", "clusters": "env=staging"}
+    overlaid.configure(layers=[{"path": "base"}, {"path": "prod"}, theirs])
+    for name in "ac":
+        move(overlaid.project, f"prod/{name}.yaml", f"staging/{name}.yaml")
+    overlaid.settle()
+    assert overlaid.contents() == {"a": OLD, "b": NEW}
+
+
+def test_the_folder_of_an_app_that_makes_backups_is_no_archive(overlaid):
+    move(overlaid.project, "prod/c.yaml", "db-backup/c.yaml")
+    overlaid.held("c", "lost-layer", "which is in no layer")
+
+
+def test_a_layer_that_is_renamed_in_git_and_in_the_config_may_change_its_secrets(overlaid):
+    overlaid.define("d", folder="prod")
+    overlaid.settle()
+    overlaid.project.git("mv", "prod", "production")
+    overlaid.configure(layers=[{"path": "base"}, {"path": "production"}])
+    overlaid.define("a", {"key": "rotated"}, folder="production")
+    overlaid.drop("b", "c", folder="production")
+    move(overlaid.project, "production/d.yaml", "prodution/d.yaml")
+    assert holds(overlaid.apply()) == dict.fromkeys("bd", "lost-layer")
+    assert overlaid.contents() == {"a": {"key": "rotated"}, "b": NEW, "d": OLD}

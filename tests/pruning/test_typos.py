@@ -55,8 +55,14 @@ def rewrite(scenario, folder, name, data, **fields):
     scenario.project.write_plain(f"{folder}/db.yaml", yaml.safe_dump(manifest))
 
 
+def rename_with_its_file(scenario):
+    scenario.drop("db", folder="prod")
+    scenario.define("database", PROD, "prod")
+
+
 # Each with words of the hold's reason.
 TYPOS = {
+    "name and file": (rename_with_its_file, "/database in its place"),
     "name": (lambda it: rewrite(it, "prod", "bd", {"password": "new"}), "/bd in its place"),
     "namespace": (lambda it: it.define("db", PROD, "prod", namespace="tpyo"), "defines tpyo/db"),
     "selector": (lambda it: it.define("db", PROD, "prod", **only_on("env=prd")), "there is none"),
@@ -149,3 +155,11 @@ def test_a_patch_whose_target_matches_no_secret_is_warned_of(layered, project):
     aim_at("bd")
     for result in (project.run("check"), *diff_and_apply(layered)):
         assert "patches[0].target matches no Secret" in result.stdout
+
+
+def test_an_override_that_sops_encrypted_as_a_binary_file_is_held(layered, project):
+    project.write("prod/db.yaml", project.secret("db", PROD))
+    layered.settle()
+    text = yaml.safe_dump(project.secret("db", {"password": "new"}))
+    project.write_plain("prod/db.yaml", project.encrypt("prod/db.yaml.dec", text))
+    layered.held("db", "unreadable", "prod/db.yaml: it was cut short or overwritten")

@@ -55,10 +55,15 @@ class FleetView:
     # Where a Secret's values are to go, if `presences` alone would let it be deleted.
     awaited: Mapping[SecretId, str] = field(default_factory=dict)
 
+    def has_arrived(self, live: Live) -> bool:
+        """Whether some Secret of this name has been applied."""
+        places = self.presences.get(live.id.name, ())
+        return any(it.confirmed and it.may_replace(live) for it in places)
+
     def unapplied(self, live: Live) -> list[Presence]:
         """Returns the places that define a Secret of this name, if none of them has applied it."""
-        places = [it for it in self.presences.get(live.id.name, ()) if it.may_replace(live)]
-        return [] if any(it.confirmed for it in places) else sorted(places)
+        places = () if self.has_arrived(live) else self.presences.get(live.id.name, ())
+        return sorted(it for it in places if it.may_replace(live))
 
     def target_behind(self, live: Live, cluster: str) -> str | None:
         by_name = live.id.name.removesuffix("-kubeconfig")

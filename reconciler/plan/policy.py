@@ -1,7 +1,7 @@
 """What the operator allows in one pass, and which holds that lifts."""
 
 import shlex
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -57,7 +57,6 @@ class Policy:
     rerun: tuple[str, ...] = ("reconcile", "--once", "--apply")
     kubectl: tuple[str, ...] = ("kubectl",)
     skips_rollout: bool = False  # The source is not the commit that the cluster's wave is at.
-    rollbacks: Rollbacks | None = None  # None: the rollout state was not consulted.
     granted: frozenset[str] | None = None  # If set, `allowed` lifts only the holds with these ids.
     # Given a missing layer and a Secret's name: whether its file was deleted, and not moved.
     was_emptied: Callable[[str, str], bool] = lambda *_: False
@@ -66,10 +65,8 @@ class Policy:
     held: Mapping[str, int] = field(default_factory=dict)  # See `plan.held_groups`.
     # Whether the cluster's wave is at an older commit, and the newest one defines this Secret.
     is_in_newest: Callable[[SecretId], bool] = lambda _: False
-    # See `definitions.newer_values`.
-    has_newer_values: Callable[[SecretId, Collection[tuple[str, bytes]], bool], bool] = lambda *_: (
-        False
-    )
+    rollbacks: Rollbacks | None = None  # None: the rollout state was not consulted.
+    has_newer_values: Callable[..., bool] = lambda *_: False  # See `definitions.newer_values`.
     # Given a Secret and a layer that no longer supplies it: why not, if it still defines it.
     diversion: Callable[[Live, str], Diversion | None] = lambda *_: None
 

@@ -91,9 +91,16 @@ class Destinations:
                 if (
                     file in successors
                     and any(claim.name == live.id.name for claim in fault.claims)
-                    and any(basename(it) == basename(file) for it in successors - {file})
+                    and self._was_moved(file, successors - {file})
                 ):
                     yield file
+
+    def _was_moved(self, file: str, origins: frozenset[str]) -> bool:
+        """Whether the file has the name of one of `origins`, or took over its content."""
+        if basename(file) in map(basename, origins):
+            return True
+        deleted = self._own.catalog.versions.deleted_for([file]).get(file, ())
+        return any(it.path in origins and it.blob == it.successor for it in deleted)
 
     def _places(
         self,

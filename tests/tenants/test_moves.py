@@ -45,6 +45,11 @@ def test_it_stays_while_a_moved_file_has_the_old_key_or_namespace(teams, project
     assert_moved(teams, cluster)
 
 
+def test_it_stays_while_a_file_that_was_renamed_on_the_way_has_the_old_key(teams, project):
+    project.git("mv", "b/api.yaml", "a/from-b.yaml")
+    assert_kept(teams)
+
+
 @pytest.mark.parametrize("field", ["namespace", "namespaces"])
 def test_it_stays_while_the_other_teams_cluster_is_unreachable(teams, project, cluster2, field):
     b, a = project.settings["layers"]

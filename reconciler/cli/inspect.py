@@ -32,7 +32,7 @@ def run_explain(options: Options, name: str) -> int:
             catalog, now, clusters = stack.enter_context(staged_catalogs(loader, fleet, clusters))
             staged, rollbacks = now.catalogs, now.rollbacks
         else:
-            catalog = loader.catalog(stack.enter_context(inputs.open_snapshot(config, options)))
+            catalog = loader.catalog(stack.enter_context(inputs.open_with_history(config, options)))
             staged, rollbacks = {}, {}
         preview = reconcile_options(options, "--once")
         found = explain(

@@ -9,11 +9,11 @@ from reconciler.source.history import MAX_COMMITS
 from reconciler.source.objects import Objects
 
 
-class ShallowHistory(HistoryEnds):
-    """The git folder lacks the parent of `commit`, whose changes are therefore not known."""
+class MissingHistory(HistoryEnds):
+    """The changes of `commit` are not known: git failed, or the clone is shallow."""
 
-    def __init__(self, commit: str) -> None:
-        super().__init__()
+    def __init__(self, commit: str, error: str = "") -> None:
+        super().__init__(error)
         self.commit = commit
 
 
@@ -36,9 +36,9 @@ def commit_changes(
                 return
             # Another thread may have fetched the parent meanwhile.
             if not (deepen() or objects.find_commit(f"{commit}^")):
-                raise ShallowHistory(commit)
+                raise MissingHistory(commit)
     except SourceError as error:
-        raise HistoryEnds(str(error)) from None
+        raise MissingHistory(commit, str(error)) from None
 
 
 def worktree_changes(objects: Objects, files: Mapping[str, Entry]) -> Iterator[Changes]:

@@ -12,7 +12,7 @@ from reconciler.config.source import AuthSettings, SourceSettings
 from reconciler.model.errors import SourceError
 from reconciler.model.snapshot import Changes, Snapshot
 from reconciler.source.cache import RECENT_COMMITS, Cache
-from reconciler.source.changes import ShallowHistory, commit_changes
+from reconciler.source.changes import MissingHistory, commit_changes
 from reconciler.source.checkout import Checkout
 from reconciler.source.history import MAX_COMMITS
 from reconciler.source.listing import Contents
@@ -55,8 +55,8 @@ class _OriginHistory:
     def changes(self, far: bool) -> Iterator[Changes]:
         try:
             yield from self._snapshot.changes(far)
-        except ShallowHistory as end:
-            self._is_shallow = True
+        except MissingHistory as end:
+            self._is_shallow |= not str(end)
             fetch_more = partial(self._fetch_more, MAX_COMMITS if far else RECENT_COMMITS)
             with self._lock:
                 while not (self._cache and self._cache.objects.find_commit(end.commit)):

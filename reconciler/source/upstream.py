@@ -30,15 +30,28 @@ def behind_upstream(folder: Path, settings: SourceSettings, ref: str = "HEAD") -
     branch, is_current, upstream = _local_branch(checkout, ref)
     who = f"branch {branch!r}" if branch else "HEAD"
     if upstream and (lack := _lack(checkout, commit, upstream, settings)):
-        return f"{who} {lack}; {'' if is_current else 'switch to it and '}run `git pull`"
+        # Without an option, git refuses to pull into a branch that has commits of its own.
+        first = "" if is_current else "switch to it and "
+        return f"{who} {lack}; {first}run `git pull --no-rebase`"
     if ref != "HEAD" and not is_current:
         return None
     if not (base := _base(checkout, branch, settings, bool(upstream))):
         return None
     other = _Upstream(_ORIGIN + base, "origin", base if base == "HEAD" else _HEADS + base)
     if other != upstream and (lack := _lack(checkout, commit, other, settings)):
-        return f"{who} {lack}; run `git pull --no-rebase origin {shlex.quote(base)}`"
+        name = shlex.quote(base)
+        if _is_too_shallow_to_merge(checkout, commit, other):
+            return f"{who} {lack}; run `git pull --no-rebase --unshallow origin {name}`"
+        return f"{who} {lack}; run `git pull --no-rebase origin {name}`"
     return None
+
+
+def _is_too_shallow_to_merge(checkout: Checkout, commit: str, upstream: _Upstream) -> bool:
+    try:
+        checkout.git("merge-base", commit, upstream.tracking)
+    except CommandFailed:
+        return checkout.line("rev-parse", "--is-shallow-repository") == "true"
+    return False
 
 
 def _local_branch(checkout: Checkout, ref: str) -> tuple[str | None, bool, _Upstream | None]:

@@ -102,7 +102,7 @@ def ci_clone(project, how, url=None, *options):
     return folder
 
 
-@pytest.mark.parametrize("how", ["--depth=1", "--filter=blob:none"])
+@pytest.mark.parametrize("how", ["--depth=1", "--filter=blob:none", "--filter=tree:0"])
 def test_a_clone_without_history_finds_the_group_at_its_origin(limited, project, how):
     limited.abandon(*GROUP)
     assert not previewed(limited)

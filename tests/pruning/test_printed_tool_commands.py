@@ -20,7 +20,8 @@ RUN_HERE = {
     "git fetch --unshallow",
     "git fsck",
     "git log -p -- {}",
-    "git pull",
+    "git pull --no-rebase",
+    "git pull --no-rebase --unshallow origin {}",
     "git pull --no-rebase origin {}",
     "git sparse-checkout disable",
     "kubectl get mutatingwebhookconfigurations,validatingwebhookconfigurations",
@@ -118,6 +119,7 @@ def test_the_commands_for_a_clone_that_is_sparse_behind_or_shallow(scenario, pro
     run_printed(project, applied_from(project, clone).stdout, "git sparse-checkout", cwd=clone)
     scenario.define("db", NEW, folder="team")
     project.commit()
+    project.git("-C", str(clone), "commit", "--allow-empty", "--message", "Not pushed")
     run_printed(project, applied_from(project, clone).stdout, "git pull", cwd=clone)
     assert (applied_from(project, clone).exit_code, scenario.data("db")) == (0, NEW)
     project.git("-C", str(clone), "switch", "--quiet", "--detach")
@@ -129,6 +131,20 @@ def test_the_commands_for_a_clone_that_is_sparse_behind_or_shallow(scenario, pro
     diff = ("diff", "--base", "origin/other", "--config", project.config)
     run_printed(project, project.run(*diff, cwd=clone).output, "git fetch", cwd=clone)
     assert project.run(*diff, cwd=clone).exit_code == 0
+
+
+def test_the_command_for_a_shallow_clone_of_another_branch(scenario, project):
+    scenario.settle()
+    project.git("switch", "--quiet", "--create", "fix")
+    scenario.define("fix")
+    project.commit()
+    clone = project.folder / "clone"
+    project.git("switch", "--quiet", "main")
+    project.git("clone", "--depth=1", "--branch=fix", f"file://{project.repo}", str(clone))
+    scenario.define("db")
+    project.commit()
+    run_printed(project, applied_from(project, clone).stdout, "git pull", cwd=clone)
+    assert (applied_from(project, clone).exit_code, scenario.names()) == (0, {"db", "fix"})
 
 
 def test_the_commands_for_a_conflict(scenario, project):

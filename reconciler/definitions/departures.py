@@ -119,7 +119,15 @@ class Departures:
             moved_to=moved_to,
             is_set_aside=bool(moved_to and strays.is_set_aside(moved_to)),
             renamed=next(self._renamed(back, layer, definitions[-1]), None) if stays else None,
+            selectors=self._selectors(back) if definitions[-1].placement.clusters else frozenset(),
         )
+
+    def _selectors(self, back: int) -> frozenset[str]:
+        def read() -> frozenset[str]:
+            found = (it for at in self._layering(back).layers for it in at.contents.definitions)
+            return frozenset(str(it.placement.clusters) for it in found if it.placement.clusters)
+
+        return self.catalog.cached(("selectors", self.target.name, back), read)
 
     def _is_superseded(self, secret: SecretId, layer: str, old: list[Definition]) -> bool:
         """Whether later layers have taken it over, as when each cluster gets a file of its own."""
@@ -149,6 +157,8 @@ class Departures:
         )
         known = {(it.namespace, it.name) for it in before}
         for it in now:
+            if old.placement.fans_out and it.name == old.name:
+                continue  # It goes to fewer namespaces.
             is_alone = len(now) == 1 and not is_gone
             is_alike = it.data == old.data or (is_alone and it.data.keys() == old.data.keys())
             if is_alike and (it.namespace, it.name) not in known:

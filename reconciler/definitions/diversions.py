@@ -35,7 +35,7 @@ class Diversions:
                 continue  # It is another namespace's Secret, with the same values.
             if not any(map(placement.selects, (self.target, *self.targets.values()))):
                 reason = f"{it.file} is for clusters with {placement.clusters}, and there is none"
-                return Diversion(DiversionKind.NO_CLUSTER, reason)
+                return Diversion(DiversionKind.NO_CLUSTER, reason, str(placement.clusters))
             if not placement.selects(self.target):
                 continue
             if not (layer.namespace or layer.scope.covers(namespace)):

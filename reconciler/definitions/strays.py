@@ -71,7 +71,7 @@ class Strays:
     def _was_in_use(self, folder: str) -> bool:
         """Files that came from our own layers do not count: the same slip may have moved them."""
         older = earlier(self.catalog, self.back).files.below(folder)
-        return not all(map(self._came_from_a_layer, older))
+        return not all(self._came_from_a_layer(it) for it in older if it.endswith(EXTENSIONS))
 
     def _came_from_a_layer(self, path: str) -> bool:
         catalog = self.catalog

@@ -161,6 +161,8 @@ class Departure(NamedTuple):
     moved_to: str | None = None  # Where its file is now, if that is outside all layers.
     is_set_aside: bool = False  # That place looks intended, as an archive does.
     renamed: str | None = None  # Which other Secret its file defines in its place.
+    # If it had a `clusters` selector: all those that definitions had then. These are no typos.
+    selectors: frozenset[str] = frozenset()
     error: str | None = None  # Why history could not be read. Then nothing else is known.
 
 
@@ -175,6 +177,7 @@ class Diversion(NamedTuple):
 
     kind: DiversionKind
     reason: str
+    selector: str | None = None  # The one that matches no cluster.
 
 
 class Risk(NamedTuple):

@@ -36,7 +36,10 @@ def _diversions(live: Live, wanted: Wanted | None, policy: Policy) -> Iterator[D
     record = own_record(live, policy.owner)
     for layer in record.layers if record else ():
         if not (wanted and layer in wanted.layers) and (found := policy.diversion(live, layer)):
-            yield found
+            # A selector that was in use before is for another reconciler's clusters.
+            left = policy.departure(live.id, layer) if found.selector else None
+            if not (left and found.selector in left.selectors):
+                yield found
 
 
 def _doubts(step: Step, live: Live, desired: Desired, policy: Policy) -> Iterator[str]:

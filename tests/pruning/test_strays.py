@@ -119,8 +119,11 @@ def test_a_file_may_move_to_a_layer_that_selects_only_other_reconcilers_clusters
     assert overlaid.contents() == {"a": OLD, "b": NEW}
 
 
-def test_the_folder_of_an_app_that_makes_backups_is_no_archive(overlaid):
-    move(overlaid.project, "prod/c.yaml", "db-backup/c.yaml")
+@pytest.mark.parametrize("folder", ["db-backup", "docs"])
+def test_a_folder_that_is_no_archive_and_has_no_manifests_holds_a_file(overlaid, folder):
+    overlaid.project.write_plain(f"{folder}/README.md", "Notes\n")
+    overlaid.project.commit()
+    move(overlaid.project, "prod/c.yaml", f"{folder}/c.yaml")
     overlaid.held("c", "lost-layer", "which is in no layer")
 
 

@@ -115,6 +115,29 @@ def test_an_override_may_be_deleted_or_given_to_another_cluster(layered, project
     assert layered.data("db") == BASE
 
 
+@pytest.mark.parametrize("is_deleted", [True, False])
+def test_a_selector_for_another_reconcilers_clusters_is_no_typo(layered, is_deleted):
+    theirs = layered.project.secret("db" if is_deleted else "x", PROD, **only_on("env=staging"))
+    layered.project.write_plain("prod/staging.yaml", yaml.safe_dump(theirs))
+    layered.settle()
+    layered.define("db", PROD, "prod", **only_on("env=staging"))
+    if is_deleted:
+        layered.drop("db", folder="prod")
+    assert messages(layered.settle(), "warnings") == ""
+    assert layered.data("db") == BASE
+
+
+def test_an_override_for_several_namespaces_may_be_narrowed_to_one(layered):
+    other = layered.cluster.create_namespace()
+    both = {f"{PREFIX}namespaces": f"{layered.namespace},{other}"}
+    for folder, data in {"base": BASE, "prod": PROD}.items():
+        layered.define("db", data, folder, namespace=None, annotations=both)
+    layered.settle()
+    layered.define("db", PROD, "prod", namespace=other)
+    layered.settle()
+    assert layered.data("db") == BASE
+
+
 def test_a_deletion_for_a_selector_that_matches_no_cluster_is_warned_of(layered):
     layered.drop("db", folder="base")
     labelled(layered, "prd")

@@ -273,10 +273,11 @@ def test_the_end_of_a_pin_is_no_change_to_a_suspended_secret(pinned):
 
 
 def test_a_pin_that_an_earlier_release_has_ended_holds_nothing(pinned):
+    pinned.commit("two")
+    pinned.project.apply()
     state = pinned.stored()
     state["waves"]["prod"] |= {"pinned": False, "unpinned": True}
     pinned.overwrite_state(json.dumps(state))
-    pinned.commit("two")
     assert (pinned.project.apply().exit_code, pinned.passwords()) == (0, ["two"] * 3)
 
 

@@ -68,13 +68,17 @@ class Destinations:
                 or it.file in self._successors(live)
             )
 
+        def may_succeed(layer: Layer, it: Definition) -> bool:
+            kept = (live.digests.get(key) == value.digest for key, value in it.data.items())
+            return is_in_reach(layer, it) or any(kept)
+
         is_found = False
         for place in self._places(live, lambda it: _has_values(live.digests, it.data), may_take):
             is_found = True
             yield place
         if not is_found and (files := self._successors(live)):
             yield from self._places(
-                live, lambda it: bool(it.data) and it.file in files, is_in_reach
+                live, lambda it: bool(it.data) and it.file in files, may_succeed
             )
             yield from ((file, False) for file in self._unreadable_after_move(live, files))
 

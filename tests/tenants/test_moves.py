@@ -36,6 +36,14 @@ def test_the_old_copy_stays_until_the_other_team_has_its_values(teams, project, 
     assert_moved(teams, cluster, more)
 
 
+def test_it_stays_if_the_commit_that_moves_it_rotates_one_of_its_values(teams, project, cluster):
+    project.remove("b/api.yaml")
+    teams.write("a", "api", teams.secret("api", data=(rotated := DATA | {"password": "new"})))
+    with cluster.deny(teams.a, "CREATE"):
+        assert_kept(teams)
+    assert_moved(teams, cluster, rotated)
+
+
 def test_it_stays_while_a_moved_file_has_the_old_key_or_namespace(teams, project, cluster):
     project.git("mv", "b/api.yaml", "a/api.yaml")
     assert_kept(teams)

@@ -37,13 +37,15 @@ class EmptiedLayers:
             and (entry.clusters is None or entry.clusters.matches(self.target.labels))
             for entry in self.catalog.settings.layers
         )
-        is_intended = is_optional or self.catalog.cached(
-            (EmptiedLayers, layer, self.target.name), partial(self._was_removed, layer)
-        )
+        is_intended = is_optional or self.was_removed(layer)
         return is_intended and self._stray_names.isdisjoint((name, _ANY_NAME))
 
-    def _was_removed(self, layer: str) -> bool:
+    def was_removed(self, layer: str) -> bool:
         """Whether its folder has left both git and the config, as when it is renamed in both."""
+        key = (EmptiedLayers, layer, self.target.name)
+        return self.catalog.cached(key, partial(self._was_removed, layer))
+
+    def _was_removed(self, layer: str) -> bool:
         catalog = self.catalog
         folder = join(catalog.snapshot.root, layer)
         paths = (it.path.replace("{cluster}", self.target.name) for it in catalog.settings.layers)

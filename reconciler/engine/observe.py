@@ -191,6 +191,7 @@ def _policy(cluster: Cluster, catalog: Catalog, context: ReconcileContext) -> Po
     settings, options, flags = catalog.settings, context.options, cluster.kubectl_flags
     if options.is_remote and flags[:1] == ("--kubeconfig",):
         flags = flags[2:] or ("--context", cluster.name)
+    emptied = EmptiedLayers(catalog, cluster.target, context.fleet.targets)
     return Policy(
         owner=settings.name,
         target=cluster.target,
@@ -204,7 +205,8 @@ def _policy(cluster: Cluster, catalog: Catalog, context: ReconcileContext) -> Po
         rerun=options.rerun,
         kubectl=("kubectl", *flags),
         granted=options.granted,
-        was_emptied=EmptiedLayers(catalog, cluster.target, context.fleet.targets),
+        was_emptied=emptied,
+        was_removed=emptied.was_removed,
         diversion=Diversions(catalog, cluster.target, context.fleet.targets),
         is_in_newest=partial(_is_in_newest, cluster, catalog, context.catalog),
         has_newer_values=partial(has_newer_values, catalog, context.catalog, cluster.target),

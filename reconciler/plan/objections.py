@@ -86,14 +86,14 @@ def to_lost_layers(
 ) -> Iterator[Objection]:
     if not record:
         return
-    # Unless another layer has begun to define it, it would get the values of those that remain.
-    falls_back = wanted and set(record.layers).issuperset(wanted.layers)
-    lost = [
-        layer
-        for layer in record.layers
-        if layer not in desired.layers
-        and (falls_back or not policy.was_emptied(layer, record.id.name))
-    ]
+
+    def is_intended(layer: str) -> bool:
+        if not wanted:
+            return policy.was_emptied(layer, record.id.name)
+        # Unless a new layer defines it, it would get the values of those that remain.
+        return not set(record.layers).issuperset(wanted.layers) and policy.was_removed(layer)
+
+    lost = [it for it in record.layers if it not in desired.layers and not is_intended(it)]
     if lost:
         reason = f"its layer {', '.join(lost)} has vanished or no longer selects this cluster"
         remedy = "Restore the folder or the selector, or lift the hold if this is intended."

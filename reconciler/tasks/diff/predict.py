@@ -54,6 +54,7 @@ class PredictedChanges:
             new.catalog.settings.name,
             target,
             was_emptied=emptied,
+            was_removed=emptied.was_removed,
             departure=departures,
             diversion=Diversions(new.catalog, target, targets),
         )

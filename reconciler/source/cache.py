@@ -15,6 +15,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from reconciler.model import limits
 from reconciler.model.errors import SourceError
@@ -44,6 +45,13 @@ class NoRoom(SourceError):
             f"{tempfile.gettempdir()} has no space for a copy of the repo; "
             "free some space, point TMPDIR elsewhere, or take large files out of the repo"
         )
+
+
+class CloneRemote(NamedTuple):
+    """A remote as a clone's config files define it, with that clone's login."""
+
+    name: str
+    configs: Sequence[Path]
 
 
 def wanted_name(ref: Ref, refs: dict[str, str]) -> str:
@@ -82,12 +90,9 @@ def _lock(folder: Path) -> int:
 
 class Cache:
     def __init__(
-        self, remote: Remote, name: str, refs: dict[str, str], configs: Sequence[Path] = ()
+        self, remote: Remote, name: str, refs: dict[str, str], clone: CloneRemote | None = None
     ) -> None:
-        """Fetches `name` into a new folder. `refs` are the remote's refs.
-
-        `configs` are the config files of a clone. With them, it fetches from that clone's `origin`.
-        """
+        """Fetches `name` into a new folder. `refs` are the remote's refs."""
         try:
             folder, self._lock = _new_folder()
         except OSError as error:
@@ -97,7 +102,7 @@ class Cache:
         self.objects = Objects(folder, remote.runner)
         self.worn = False
         self._remote = remote
-        self._configs = configs
+        self._clone = clone
         self._name = name
         self._is_pinned = name != "HEAD" and not name.startswith("refs/")
         self._tip = ""
@@ -154,10 +159,12 @@ class Cache:
         os.close(self._lock)
 
     def _fetch(self, option: str, *refspecs: str) -> None:
-        includes = (word for path in self._configs for word in ("-c", f"include.path={path}"))
-        # The config of a partial clone would leave the files out.
-        place = ("--no-filter", "--", "origin") if self._configs else ("--", self._remote.url)
-        self._remote.run(self.objects.command(*includes, *_FETCH, option, *place, *refspecs))
+        arguments = [*_FETCH, option, "--", self._remote.url]
+        if clone := self._clone:
+            includes = (word for path in clone.configs for word in ("-c", f"include.path={path}"))
+            # The config of a partial clone would leave the files out.
+            arguments = [*includes, *_FETCH, option, "--no-filter", "--", clone.name]
+        self._remote.run(self.objects.command(*arguments, *refspecs))
 
     def _fetch_tip(self, option: str) -> bool:
         self._fetch(option, f"+{self._name}:refs/fetched")

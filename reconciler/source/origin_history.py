@@ -11,7 +11,7 @@ from pathlib import Path
 from reconciler.config.source import AuthSettings, SourceSettings
 from reconciler.model.errors import SourceError
 from reconciler.model.snapshot import Changes, Snapshot
-from reconciler.source.cache import RECENT_COMMITS, Cache
+from reconciler.source.cache import RECENT_COMMITS, Cache, CloneRemote
 from reconciler.source.changes import MissingHistory, commit_changes
 from reconciler.source.checkout import Checkout
 from reconciler.source.history import MAX_COMMITS
@@ -20,7 +20,9 @@ from reconciler.source.objects import Lost, Objects
 from reconciler.source.process import CommandFailed, Runner
 from reconciler.source.remote import Remote
 
-_SHALLOW = "this clone is shallow, and `origin` did not send the rest; run `git fetch --unshallow`"
+_SHALLOW = (
+    "this clone is shallow, and its remote did not send the rest; run `git fetch --unshallow`"
+)
 
 
 @contextmanager
@@ -75,7 +77,9 @@ class _OriginHistory:
         return contents
 
     def missing(self) -> str | None:
-        return _SHALLOW if self._is_shallow and self._has_failed else None
+        """A clone with no remote has no more history anywhere, like a folder without git."""
+        is_missing = self._is_shallow and self._has_failed and self._checkout.line("remote")
+        return _SHALLOW if is_missing else None
 
     def close(self) -> None:
         self._checkout.runner.cancel()
@@ -130,15 +134,16 @@ def remote_of(checkout: Checkout, name: str, settings: SourceSettings, runner: R
 
 
 def _new_cache(checkout: Checkout, tip: str, settings: SourceSettings) -> Cache:
-    if not checkout.origin():
-        raise SourceError("the clone has no origin")
+    if not (names := checkout.line("remote").split()):
+        raise SourceError("the clone has no remote")
+    name = "origin" if "origin" in names else names[0]
     unpushed = checkout.line("rev-list", "--boundary", tip, "--not", "--remotes", "--").split()
     pushed = next((it[1:] for it in unpushed if it.startswith("-")), tip)
     # A CI job keeps its token in the clone's config or URL, and neither may be in a command.
     listed = checkout.line("config", "--local", "--includes", "--show-origin", "-z", "--list")
     files = {checkout.top / it.removeprefix("file:"): 0 for it in listed.split("\0")[:-1:2]}
-    remote = remote_of(checkout, "origin", settings, checkout.runner)
-    return Cache(remote, checkout.line("rev-parse", pushed), {}, list(files))
+    remote = remote_of(checkout, name, settings, checkout.runner)
+    return Cache(remote, checkout.line("rev-parse", pushed), {}, CloneRemote(name, list(files)))
 
 
 def _lost(contents: Contents) -> list[str]:

@@ -115,7 +115,7 @@ def test_a_clone_without_history_finds_the_group_at_its_origin(limited, project,
     limited.define("b")
     project.commit()
     limited.drop("c")
-    limited.settle("--worktree", ci_clone(project, how))
+    limited.settle("--worktree", ci_clone(project, how, None, "--origin=ci"))
     assert limited.names() == {"a", "b"}
 
 

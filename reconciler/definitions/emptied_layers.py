@@ -1,6 +1,6 @@
-"""Tells a layer that was emptied or removed on purpose from one whose folder was only renamed.
+"""Tells a layer that was emptied or renamed on purpose from one that has gone missing.
 
-Git has no empty folders, so both are missing. After a rename, the files are still in the repo.
+Git has no empty folders. If only the folder was renamed, its files are still in the repo, unread.
 """
 
 import re
@@ -13,6 +13,7 @@ from reconciler.definitions import detect
 from reconciler.definitions.catalog import Catalog
 from reconciler.definitions.earlier import RECENT, newest_changes
 from reconciler.definitions.files import join
+from reconciler.definitions.renames import is_new
 from reconciler.model.snapshot import HistoryEnds
 from reconciler.model.target import Target
 
@@ -37,23 +38,28 @@ class EmptiedLayers:
             and (entry.clusters is None or entry.clusters.matches(self.target.labels))
             for entry in self.catalog.settings.layers
         )
-        is_intended = is_optional or self.was_removed(layer)
+        is_intended = is_optional or self.was_renamed(layer)
         return is_intended and self._stray_names.isdisjoint((name, _ANY_NAME))
 
-    def was_removed(self, layer: str) -> bool:
-        """Whether its folder has left both git and the config, as when it is renamed in both."""
+    def was_renamed(self, layer: str) -> bool:
+        """Whether it has left the config, and a commit has moved its folder to another layer's."""
         key = (EmptiedLayers, layer, self.target.name)
-        return self.catalog.cached(key, partial(self._was_removed, layer))
+        return self.catalog.cached(key, partial(self._was_renamed, layer))
 
-    def _was_removed(self, layer: str) -> bool:
-        catalog = self.catalog
-        folder = join(catalog.snapshot.root, layer)
-        paths = (it.path.replace("{cluster}", self.target.name) for it in catalog.settings.layers)
-        if layer in paths or catalog.files.below(folder):
+    def _was_renamed(self, layer: str) -> bool:
+        catalog, root = self.catalog, self.catalog.snapshot.root
+        paths = [it.path.replace("{cluster}", self.target.name) for it in catalog.settings.layers]
+        if layer in paths or catalog.files.below(old := join(root, layer)):
             return False
         with suppress(HistoryEnds):
-            commits = newest_changes(catalog, RECENT)
-            return any(path.startswith(f"{folder}/") for changes in commits for path in changes)
+            return any(
+                is_new(changes[moved][0])
+                for changes in newest_changes(catalog, RECENT)
+                for path in changes
+                if path.startswith(f"{old}/")
+                for new in paths
+                if (moved := join(join(root, new), path.removeprefix(f"{old}/"))) in changes
+            )
         return False
 
     def _is_stray(self, path: str) -> bool:

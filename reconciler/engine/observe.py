@@ -206,7 +206,7 @@ def _policy(cluster: Cluster, catalog: Catalog, context: ReconcileContext) -> Po
         kubectl=("kubectl", *flags),
         granted=options.granted,
         was_emptied=emptied,
-        was_removed=emptied.was_removed,
+        was_renamed=emptied.was_renamed,
         diversion=Diversions(catalog, cluster.target, context.fleet.targets),
         is_in_newest=partial(_is_in_newest, cluster, catalog, context.catalog),
         has_newer_values=partial(has_newer_values, catalog, context.catalog, cluster.target),

@@ -91,7 +91,7 @@ def to_lost_layers(
         if not wanted:
             return policy.was_emptied(layer, record.id.name)
         # Unless a new layer defines it, it would get the values of those that remain.
-        return not set(record.layers).issuperset(wanted.layers) and policy.was_removed(layer)
+        return not set(record.layers).issuperset(wanted.layers) and policy.was_renamed(layer)
 
     lost = [it for it in record.layers if it not in desired.layers and not is_intended(it)]
     if lost:

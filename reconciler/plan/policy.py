@@ -69,8 +69,8 @@ class Policy:
     has_newer_values: Callable[..., bool] = lambda *_: False  # See `definitions.newer_values`.
     # Given a Secret and a layer that no longer supplies it: why not, if it still defines it.
     diversion: Callable[[Live, str], Diversion | None] = lambda *_: None
-    # Whether a missing layer has left both git and the config.
-    was_removed: Callable[[str], bool] = lambda _: False
+    # Whether a missing layer was renamed in both git and the config.
+    was_renamed: Callable[[str], bool] = lambda _: False
 
     def judge(self, step: Step, objections: Iterable[Objection]) -> Step:
         """Returns the step as it is, or as `held`. A hold that cannot be lifted is shown first."""

@@ -137,3 +137,11 @@ def test_a_layer_that_is_renamed_in_git_and_in_the_config_may_change_its_secrets
     move(overlaid.project, "production/d.yaml", "prodution/d.yaml")
     assert holds(overlaid.apply()) == dict.fromkeys("bd", "lost-layer")
     assert overlaid.contents() == {"a": {"key": "rotated"}, "b": NEW, "d": OLD}
+
+
+def test_dropping_a_missing_layer_from_the_config_deletes_nothing(overlaid):
+    overlaid.project.remove("prod")
+    assert "folder is missing" in overlaid.apply().report["problems"][0]["message"]
+    overlaid.configure(layers=[{"path": "base"}])
+    assert holds(overlaid.apply()) == dict.fromkeys("abc", "lost-layer")
+    assert overlaid.contents() == dict.fromkeys("abc", NEW)

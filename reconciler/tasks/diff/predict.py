@@ -54,7 +54,7 @@ class PredictedChanges:
             new.catalog.settings.name,
             target,
             was_emptied=emptied,
-            was_removed=emptied.was_removed,
+            was_renamed=emptied.was_renamed,
             departure=departures,
             diversion=Diversions(new.catalog, target, targets),
         )

@@ -55,8 +55,8 @@ class EmptiedLayers:
             return any(
                 is_new(changes[moved][0])
                 for changes in newest_changes(catalog, RECENT)
-                for path in changes
-                if path.startswith(f"{old}/")
+                for path, (_, blob) in changes.items()
+                if blob is None and path.startswith(f"{old}/")
                 for new in paths
                 if (moved := join(join(root, new), path.removeprefix(f"{old}/"))) in changes
             )

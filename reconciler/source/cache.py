@@ -151,7 +151,7 @@ class Cache:
             self.worn = True  # A killed git leaves locks and half a pack.
             raise
         self._depth = depth
-        self._max_bytes += 2 * (self._bytes() - before)
+        self._max_bytes += self._bytes() - before  # A new cache would need that history too.
         return True
 
     def remove(self) -> None:

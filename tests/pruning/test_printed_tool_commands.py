@@ -179,6 +179,18 @@ def test_fsck_names_the_object_that_is_missing(scenario, project):
     assert blob in run_printed(project, result.output, "git fsck", succeeds=False)
 
 
+def test_the_options_for_a_value_of_which_flux_would_take_one_field(scenario, project):
+    generator = {"name": "db", "namespace": project.namespace, "files": ["key=a.yaml"]}
+    project.configure(kustomize={"name_hash": False})
+    project.write_plain("kustomization.yaml", yaml.dump({"secretGenerator": [generator]}))
+    everything = ("--encrypted-regex", ".*")
+    project.write_plain("a.yaml", project.encrypt("a.yaml", "data: new\n", *everything))
+    options = re.search("`(--input-type[^`]*)`", scenario.apply().stdout)[1].split()
+    project.write_plain("a.yaml", project.encrypt("a.yaml", "new", *everything, *options))
+    scenario.settle()
+    assert scenario.data("db") == NEW
+
+
 def test_the_command_for_an_empty_webhook_secret_makes_one(project):
     (file := project.folder / "hook.secret").touch()
     with pytest.raises(ConfigError) as refusal:

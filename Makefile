@@ -1,7 +1,7 @@
 # Needs only Linux, Python 3.11 or newer, git and make. The rest is fetched on first use.
 PYTHON ?= python3
 VENV ?= .venv
-WORKERS ?= 4
+WORKERS ?= 3
 BIN := $(VENV)/bin
 
 # Tests start hundreds of processes, and each would compile the package again.

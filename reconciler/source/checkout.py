@@ -66,6 +66,9 @@ class Checkout:
             return self.line("config", "--get", "remote.origin.url")
         return None
 
+    def is_shallow(self) -> bool:
+        return self.line("rev-parse", "--is-shallow-repository") == "true"
+
     def index(self) -> Index:
         tracked = set()
         faults = {}

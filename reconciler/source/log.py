@@ -55,7 +55,7 @@ def read_log(folder: Path, commit: str | None, timeout: float, most: int | None 
         checkout,
         commits,
         {path_text(path): about.split()[2].decode() for about, _, path in files},
-        checkout.line("rev-parse", "--is-shallow-repository") == "true",
+        checkout.is_shallow(),
     )
 
 

@@ -103,8 +103,7 @@ def is_ancestor(checkout: Checkout, older: str, commit: str, settings: SourceSet
     """Both are full ids. A shallow clone may hide the link between them, so `origin` is asked."""
     if _shows_ancestor(checkout.objects, older, commit):
         return True
-    is_shallow = checkout.line("rev-parse", "--is-shallow-repository") == "true"
-    if not is_shallow or _shows_ancestor(checkout.objects, commit, older):
+    if not checkout.is_shallow() or _shows_ancestor(checkout.objects, commit, older):
         return False
     header = checkout.line("cat-file", "commit", commit).partition("\n\n")[0]
     if f"parent {older}" in header.split("\n"):  # As in the merge commit of a pull request.

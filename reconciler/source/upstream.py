@@ -50,7 +50,7 @@ def _is_too_shallow_to_merge(checkout: Checkout, commit: str, upstream: _Upstrea
     try:
         checkout.git("merge-base", commit, upstream.tracking)
     except CommandFailed:
-        return checkout.line("rev-parse", "--is-shallow-repository") == "true"
+        return checkout.is_shallow()
     return False
 
 
@@ -93,14 +93,16 @@ def _base(
 def _lack(
     checkout: Checkout, commit: str, upstream: _Upstream, settings: SourceSettings
 ) -> str | None:
-    name = upstream.tracking.split("/", 2)[-1]
+    name, contained = upstream.tracking.split("/", 2)[-1], None
     with suppress(CommandFailed):  # The tracking ref may be gone.
         fetched = checkout.line("rev-parse", "--verify", upstream.tracking)
         if not is_ancestor(checkout, fetched, commit, settings):
             count = int(checkout.line("rev-list", "--count", f"{commit}..{fetched}", "--"))
             return f"is {'1 commit' if count == 1 else f'{count} commits'} behind {name!r}"
+        contained = fetched
     tip = _remote_tip(checkout, upstream, settings)
-    if tip and not is_ancestor(checkout, tip, commit, settings):
+    # In a shallow clone, asking again would fetch the history again.
+    if tip and tip != contained and not is_ancestor(checkout, tip, commit, settings):
         return f"lacks commit {tip[:12]} of {name!r}"
     return None
 
